@@ -13,9 +13,9 @@ from pathlib import Path
 import torch
 
 from kraft.api.models import open_model
-from kraft.models.neural.flow import flow
-from kraft.models.neural.pattern import Pattern
-from kraft.models.neural.transformer import Streams
+from kraft.models.llm.flow import flow
+from kraft.models.llm.pattern import Pattern
+from kraft.models.llm.transformer import Streams
 
 BLOCK = 32
 WINDOW_GLOBAL_RANDOM = [(9, 0, 0), (9, 1, 0), (9, 1, 2), (11, 1, 0), (1, 1, 10)]

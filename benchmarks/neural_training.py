@@ -19,7 +19,7 @@ import numpy as np
 from measuring import print_table
 
 import kraft
-from kraft.models.learned.stored import network_to_bytes
+from kraft.models.byte_transformer.stored import network_to_bytes
 
 
 def read_samples(path):

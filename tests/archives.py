@@ -10,7 +10,7 @@ from kraft.container.frames import read_records
 from kraft.container.records import Head, Kind, checksum, seal
 from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
-from kraft.wire import varints
+from kraft.support.wire import varints
 
 BLOCK = 1 << 14
 """The size of a block under the `small_blocks` fixture, whose window is four blocks."""

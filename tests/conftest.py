@@ -1,7 +1,7 @@
 import pytest
 from archives import BLOCK
 
-from kraft.container import writer
+from kraft.encoder import writer
 
 
 @pytest.fixture

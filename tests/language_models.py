@@ -9,10 +9,10 @@ import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from kraft.models.neural.llama import quantise_checkpoint
-from kraft.models.neural.model import LanguageModel
-from kraft.models.neural.transformer import Streams
-from kraft.models.neural.vocabulary import Vocabulary
+from kraft.models.llm.llama import quantise_checkpoint
+from kraft.models.llm.model import LanguageModel
+from kraft.models.llm.transformer import Streams
+from kraft.models.llm.vocabulary import Vocabulary
 
 TINY = {
     "model_type": "llama",

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from kraft.models.learned.blend import Blend
-from kraft.models.learned.network import Architecture, Network
-from kraft.models.learned.taps import COLUMN, Tap
+from kraft.models.byte_transformer.blend import Blend
+from kraft.models.byte_transformer.network import Architecture, Network
+from kraft.models.byte_transformer.taps import COLUMN, Tap
+from kraft.models.llm.angles import turn_rates, whole_angles
+from kraft.models.llm.pattern import Pattern
+from kraft.models.llm.shape import Shape
 from kraft.models.mixing.presets import PRESETS, SMALL_TEXT
 from kraft.models.mixing.tree import NIBBLES
-from kraft.models.neural.angles import turn_rates, whole_angles
-from kraft.models.neural.pattern import Pattern
-from kraft.models.neural.shape import Shape
-from kraft.models.trained.primed import Primed
-from kraft.models.trained.workspace import Framing
+from kraft.models.primed.primed import Primed
+from kraft.models.primed.workspace import Framing
 from kraft.training.neural.building import build_model
 
 TEXT_TAPS = Tap.back(1), Tap.back(2), Tap.back(1, 2, rows=61)

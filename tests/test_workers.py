@@ -4,8 +4,8 @@ from concurrent.futures import CancelledError
 
 import pytest
 
-from kraft import workers
-from kraft.workers import OrderedPool
+from kraft.support import workers
+from kraft.support.workers import OrderedPool
 
 
 def run_all(pool, tasks, memory=0, budget=0):

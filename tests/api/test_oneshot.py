@@ -7,7 +7,7 @@ from archives import BLOCK, noise, prose, records_of
 
 import kraft
 from kraft.container.records import MAX_BLOCK
-from kraft.container.writer import GEOMETRY
+from kraft.encoder.writer import GEOMETRY
 
 
 @pytest.mark.parametrize("level", [1, 6, 9])

@@ -7,9 +7,9 @@ import pytest
 from archives import BLOCK, flipped, noise, prose
 
 import kraft
-from kraft import outputs
 from kraft.cli import targets
 from kraft.cli.transfer import Transfer
+from kraft.support import outputs
 
 DATA = prose(2000) + noise(3 * BLOCK)
 QUIET_SUCCESS = (0, b"", "")

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kraft
-from kraft.container import writer
 from kraft.container.copies import History, assemble, pack_table, take_literals, unpack_table
-from kraft.planning.repeats import RepeatFinder
-from kraft.wire import varints
+from kraft.encoder import writer
+from kraft.encoder.repeats import RepeatFinder
+from kraft.support.wire import varints
 
 SEEDED = settings(deadline=None, derandomize=True, max_examples=60)
 ROW = st.tuples(st.integers(0, 300), st.integers(1, 300), st.integers(1, 1 << 50))

@@ -16,7 +16,7 @@ from kraft.container.records import seal
 from kraft.container.transport import MemoryInput
 from kraft.models.mixing.codec import Description
 from kraft.models.mixing.recipe import Context, Recipe
-from kraft.wire import varints
+from kraft.support.wire import varints
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 

@@ -9,12 +9,12 @@ from archives import noise, prose
 from weights import bytes_by_codec, matrix, safetensors, saved, stored_as, tar_of, torch_zip
 
 import kraft
-from kraft import shelf
 from kraft.container.blocks import StoredBlock
 from kraft.formats import cutter, npy, tensors
 from kraft.formats.catalogue import tensors_of
 from kraft.models.piece import Codec
 from kraft.models.tensors.elements import ELEMENTS
+from kraft.support import spill
 
 WEIGHTS = {f"layer.{n}.weight": stored_as("BF16", matrix(96, 200, n)) for n in range(4)}
 CHECKPOINT = safetensors(WEIGHTS)
@@ -249,8 +249,8 @@ def test_pruned_weights_cost_little():
 def test_tied_tensors_are_stored_once_at_any_distance(small_slabs, monkeypatch, on_disk):
     monkeypatch.setattr(tensors, "TIE_WINDOW", 1 << 14)
     if on_disk:
-        monkeypatch.setattr(shelf, "LONGEST_IN_MEMORY", 1 << 14)
-        monkeypatch.setattr(shelf, "_MEMORY_BEFORE_DISK", 1 << 14)
+        monkeypatch.setattr(spill, "LONGEST_IN_MEMORY", 1 << 14)
+        monkeypatch.setattr(spill, "_MEMORY_BEFORE_DISK", 1 << 14)
     embedding = matrix(300, 64)
     data = safetensors({"embedding": embedding, **WEIGHTS, "head": embedding})
     blob = round_trip(data)

@@ -13,7 +13,7 @@ from golden import codes
 from golden.reading import ENTRIES, FILES
 
 import kraft
-from kraft.models.trained import file, primed
+from kraft.models.primed import file, primed
 
 MODELS = fnmatch.filter(ENTRIES, "*.kmodel")
 RECORDS = [samples.events(1, 5)[0], b"", samples.events(1, 6)[0] + b"\r\n", bytes(range(0, 256, 4))]

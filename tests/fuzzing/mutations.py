@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 from unittest import mock
 
-from kraft import parameters
-from kraft.wire import Fields, varints
+from kraft.support import parameters
+from kraft.support.wire import Fields, varints
 
 _CHANGED_PARAMETERS = "set of changed parameters"
 _number, _choice, _take, _bounds = Fields.number, Fields.choice, Fields.take, parameters.bounds

@@ -16,9 +16,9 @@ from golden.reading import ENTRIES, FILES, digest, model_of, path_of
 from weights import saved
 
 import kraft
-from kraft.container import writer
+from kraft.encoder import writer
 from kraft.models.piece import Codec
-from kraft.wire import varints
+from kraft.support.wire import varints
 
 GOLDEN = {
     Codec.STORED: "container-*",

@@ -23,8 +23,8 @@ from kraft.container.transport import FileInput
 from kraft.models.mixing.recipe import Recipe
 from kraft.models.mixing.tree import NIBBLES
 from kraft.models.piece import Codec, no_progress
-from kraft.models.trained.file import seal as seal_model
-from kraft.wire import varints
+from kraft.models.primed.file import seal as seal_model
+from kraft.support.wire import varints
 
 
 def piece(codec, size, payload):

@@ -8,7 +8,7 @@ import kraft
 from kraft.models.arrays import codec
 from kraft.models.arrays.mappings import Node
 from kraft.models.piece import Codec
-from kraft.wire import varints
+from kraft.support.wire import varints
 
 INDEX = np.arange(600)
 JITTER = INDEX**3 * 2654435761 >> 13 & 15

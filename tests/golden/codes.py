@@ -13,7 +13,7 @@ from golden.parts import Golden
 
 from kraft import coders, universal
 from kraft.coders.interleaved import read_tables
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 
 def numbers(name, *shape):

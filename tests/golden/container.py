@@ -10,8 +10,8 @@ from golden.reading import decoded, path_of
 from samples import sentences
 
 import kraft
-from kraft.container import writer
-from kraft.wire import varints
+from kraft.encoder import writer
+from kraft.support.wire import varints
 
 
 def _shuffled_repeats():

@@ -3,7 +3,7 @@
 from archives import noise
 from golden.parts import as_array, of_pieces
 
-from kraft.models.dense import codec, copies
+from kraft.models.lz_ans import codec, copies
 from kraft.models.piece import Codec, no_progress
 
 

@@ -14,10 +14,10 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from weights import tar_of
 
 from kraft.api.models import open_model
-from kraft.models.neural import layout
-from kraft.models.neural.header import Plan
-from kraft.models.neural.pattern import Pattern
-from kraft.models.neural.tuning import Tuning
+from kraft.models.llm import layout
+from kraft.models.llm.header import Plan
+from kraft.models.llm.pattern import Pattern
+from kraft.models.llm.tuning import Tuning
 from kraft.models.piece import Codec
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
@@ -79,7 +79,7 @@ def _language():
     yield (mistral := _checkpoint("mistral", _byte_fallback_tokenizer(), **small | other))
 
     own_layout = (dataclasses.replace(layout.PRESET, own_rate=50),)
-    with mock.patch("kraft.models.neural.model.plan_for", _sparse_plan):
+    with mock.patch("kraft.models.llm.model.plan_for", _sparse_plan):
         archives = [_under(qwen, "qwen2", PROSE)]
         with mock.patch.object(layout.encode, "__defaults__", own_layout):
             archives.append(_under(mistral, "mistral", PROSE))

@@ -5,9 +5,9 @@ from archives import noise
 from golden.parts import as_array, compressed, of_pieces
 from mixing.recipes import FIXED, medley, payload
 
+from kraft.encoder.choice import Choice, count_bytes, describe
+from kraft.encoder.cookbook import Kind
 from kraft.models.piece import Codec
-from kraft.planning.choice import Choice, count_bytes, describe
-from kraft.planning.cookbook import Kind
 
 KINDS = [
     (Choice(Kind.PROSE), samples.russian(3000)),

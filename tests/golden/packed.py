@@ -14,8 +14,8 @@ from zlib_ng import zlib_ng
 from zopfli import gzip as zopfli
 
 from kraft.formats import deflated
-from kraft.formats.deflate.settings import PRESETS
 from kraft.models.piece import Codec
+from kraft.transforms.deflate.settings import PRESETS
 
 CONTENT = prose(9000) + bytes(1000) + scanlines(photo(20, 30))
 DEPTHS = {0: (1, 2, 4, 8, 16), 2: (8, 16), 3: (1, 2, 4, 8), 4: (8, 16), 6: (8, 16)}
@@ -38,7 +38,7 @@ def _presets():
     for library, level in itertools.product((zlib, zlib_ng), range(1, 10)):
         # Equal streams would become copies.
         members.append(_gzipped(CONTENT[20 * len(members) :], level, library=library))
-    with mock.patch("kraft.formats.deflate.streams._guess_settings", side_effect=PRESETS):
+    with mock.patch("kraft.transforms.deflate.streams._guess_settings", side_effect=PRESETS):
         return _opened("deflate-presets.kft", b"".join(members), Codec.DEFLATE)
 
 

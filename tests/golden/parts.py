@@ -8,7 +8,7 @@ from archives import forged
 import kraft
 from kraft.container.pieces import pack_pieces
 from kraft.models.piece import Piece
-from kraft.wire import varints
+from kraft.support.wire import varints
 
 
 class Golden(NamedTuple):

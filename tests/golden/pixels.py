@@ -15,7 +15,7 @@ from kraft.models.pixels.layouts import Layout, Sample
 from kraft.models.pixels.planes import read_samples, reduce, write_samples
 from kraft.models.pixels.presets import PRESETS
 from kraft.models.pixels.recipe import ChoiceFeature, Habit, SampleFeature
-from kraft.parameters import bounds
+from kraft.support.parameters import bounds
 
 IMAGES = [photo(12, 20), np.tile(screenshot(8, 32), (3, 2, 1)), photo(5, 7, bits=16)]
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 import kraft
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 FILES = Path(__file__).with_name("files")
 MANIFEST = Path(__file__).with_name("manifest.json")
@@ -52,7 +52,7 @@ def model_of(name, scratch):
         return kraft.load_model(FILES / name)
     if name not in ENTRIES:
         return kraft.load_model(name)
-    with mock.patch("kraft.models.neural.cache.cache_folder", lambda: Path(scratch)):
+    with mock.patch("kraft.models.llm.cache.cache_folder", lambda: Path(scratch)):
         return kraft.load_model(path_of(name, scratch), device="cpu")
 
 

@@ -19,7 +19,7 @@ from kraft.container.records import Kind
 from kraft.models.mixing.recipe import FEATURE_COUNT, Recipe
 from kraft.models.piece import Codec
 from kraft.models.tensors.elements import KNOWN, Element
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 
 @pytest.mark.parametrize("name", OFFLINE)

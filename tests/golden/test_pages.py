@@ -9,18 +9,18 @@ from pathlib import Path
 
 import pytest
 
-from kraft.formats.deflate import settings as deflate
-from kraft.models.learned.blend import Rates
+from kraft.models.byte_transformer.blend import Rates
+from kraft.models.llm.tuning import Tuning
 from kraft.models.mixing import presets as mixing_presets
 from kraft.models.mixing import recipe as mixing
-from kraft.models.neural.tuning import Tuning
 from kraft.models.pixels import presets as pixel_presets
 from kraft.models.pixels import recipe as pixels
-from kraft.parameters import bounds
+from kraft.support.parameters import bounds
+from kraft.transforms.deflate import settings as deflate
 
 
 def page(name):
-    return (Path(__file__).parents[2] / f"docs/format-{name}.md").read_text("utf-8")
+    return (Path(__file__).parents[2] / f"docs/format/{name}.md").read_text("utf-8")
 
 
 def table(name, heading):
@@ -67,11 +67,11 @@ def test_the_matcher():
 
 
 def test_the_blend():
-    listed = [(name, *map(number, rest)) for name, *rest in table("learned", "number")]
+    listed = [(name, *map(number, rest)) for name, *rest in table("byte-transformer", "number")]
     assert listed == [(name, getattr(Rates, name), *x) for name, x in bounds(Rates).items()]
 
 
 def test_the_tuning():
-    text = page("neural").partition("with their defaults")[2].partition("\n\n")[0]
+    text = page("llm").partition("with their defaults")[2].partition("\n\n")[0]
     listed = [(name, int(value)) for name, value in re.findall(r"`(\w+)`\s+(\d+)", text)]
     assert listed == list(dataclasses.asdict(Tuning()).items())

@@ -13,16 +13,16 @@ from networks import architecture, primed_on, random_network
 from pictures import photo
 
 import kraft
-from kraft.container import embedding, writer
-from kraft.models.learned import predictor
-from kraft.models.learned.blend import Blend, Rates
-from kraft.models.learned.network import Architecture
-from kraft.models.learned.taps import CHANNEL, COLUMN, ROW, Tap
+from kraft.encoder import embedding, writer
+from kraft.models.byte_transformer import predictor
+from kraft.models.byte_transformer.blend import Blend, Rates
+from kraft.models.byte_transformer.network import Architecture
+from kraft.models.byte_transformer.taps import CHANNEL, COLUMN, ROW, Tap
 from kraft.models.mixing.tree import NIBBLES
-from kraft.models.trained import file
-from kraft.models.trained.pieces import NAME_BYTES
-from kraft.models.trained.primed import Primed
-from kraft.models.trained.workspace import Framing
+from kraft.models.primed import file
+from kraft.models.primed.pieces import NAME_BYTES
+from kraft.models.primed.primed import Primed
+from kraft.models.primed.workspace import Framing
 from kraft.training.neural.building import build_model
 
 EVENT, OTHER = samples.events(2, seed=1)

@@ -13,10 +13,10 @@ from zlib_ng import zlib_ng
 from zopfli import zlib as zopfli
 
 from kraft import KraftError
-from kraft.formats.deflate import streams
-from kraft.formats.deflate.settings import PRESETS, Settings
-from kraft.parameters import bounds
-from kraft.wire import Fields
+from kraft.support.parameters import bounds
+from kraft.support.wire import Fields
+from kraft.transforms.deflate import streams
+from kraft.transforms.deflate.settings import PRESETS, Settings
 
 TEXT = prose(150_000)
 MIXED = prose(40_000) + bytes(3000) + scanlines(photo(100, 150)) + noise(2000) * 3

@@ -18,9 +18,9 @@ from kraft.container.frames import read_records
 from kraft.container.records import CHECK_BYTES
 from kraft.container.transport import MemoryInput
 from kraft.formats import deflated, regions
-from kraft.formats.deflate import streams
 from kraft.models.piece import Codec
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
+from kraft.transforms.deflate import streams
 
 TEXT = prose(100_000)
 

@@ -16,8 +16,8 @@ from kraft.models.pixels.layouts import Layout, Sample
 from kraft.models.pixels.planes import reduce
 from kraft.models.pixels.presets import PRESETS
 from kraft.models.pixels.recipe import Recipe
-from kraft.parameters import bounds
-from kraft.wire import Fields, varints
+from kraft.support.parameters import bounds
+from kraft.support.wire import Fields, varints
 
 
 def payload_of(recipe, *images):

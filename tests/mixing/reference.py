@@ -1,4 +1,4 @@
-"""A slow, plain decoder that follows docs/format-mixing.md and docs/format-models.md.
+"""A slow, plain decoder that follows docs/format/mixing.md and docs/format/primed.md.
 
 It shares no code with kraft, and assumes that its input is sound. Names are those of the pages.
 """
@@ -14,7 +14,7 @@ import xxhash
 from mixing.reference_features import MATCH, ONES, RECALL, STEP, Features, level, scramble
 
 real = np.float32
-PAGE = (Path(__file__).parents[2] / "docs/format-mixing.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/format/mixing.md").read_text(encoding="utf-8")
 PRESETS = {
     int(number): bytes.fromhex(digits)
     for number, digits in re.findall(r"\*\*(\d)\*\*, for .*:\n\n((?:    .*\n)+)", PAGE)

@@ -1,4 +1,4 @@
-"""The section "Features" of docs/format-mixing.md, for the reference decoder."""
+"""The section "Features" of docs/format/mixing.md, for the reference decoder."""
 
 import string
 

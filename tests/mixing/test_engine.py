@@ -16,8 +16,8 @@ from kraft.models.mixing.engine import Engine
 from kraft.models.mixing.notation import parse_recipe
 from kraft.models.mixing.recipe import ALL_BITS, FEATURE_COUNT, Context, Match, Recipe, Term
 from kraft.models.mixing.tree import NIBBLES
-from kraft.parameters import bounds
-from kraft.wire import Fields
+from kraft.support.parameters import bounds
+from kraft.support.wire import Fields
 
 
 def length(data, recipe):

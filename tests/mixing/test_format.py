@@ -9,14 +9,14 @@ from mixing import reference
 from mixing.recipes import FIXED, UNUSUAL, every_feature, medley, payload
 
 import kraft
+from kraft.encoder.choice import Choice, count_bytes, describe
+from kraft.encoder.cookbook import Kind
 from kraft.models.mixing.presets import PRESETS
 from kraft.models.mixing.tree import NIBBLES
 from kraft.models.piece import Codec, Piece, no_progress
-from kraft.models.trained import file
-from kraft.models.trained.primed import Primed
-from kraft.models.trained.workspace import Framing, Workspace
-from kraft.planning.choice import Choice, count_bytes, describe
-from kraft.planning.cookbook import Kind
+from kraft.models.primed import file
+from kraft.models.primed.primed import Primed
+from kraft.models.primed.workspace import Framing, Workspace
 
 
 @pytest.mark.parametrize("name", FIXED)
@@ -103,7 +103,7 @@ def test_the_page_decodes_pieces_and_long_records(fixed_model, page_model, monke
 
     if long:
         monkeypatch.setattr(Workspace, "encode", lambda *_, **__: None)
-        monkeypatch.setattr("kraft.models.trained.primed.MAX_BYTES", 0)
+        monkeypatch.setattr("kraft.models.primed.primed.MAX_BYTES", 0)
     data = EVENT + b"\n"
     blob = fixed_model.compress_record(data, check=False)
     (piece,) = fixed_model._model.encode_pieces(as_array(data), 6, stored, no_progress, 1)

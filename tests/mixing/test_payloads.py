@@ -9,6 +9,7 @@ from archives import as_array
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kraft.encoder.trees import build_tree
 from kraft.errors import CorruptError, NewerFormatError
 from kraft.models.mixing import codec
 from kraft.models.mixing.classes import DEFAULT_CLASSES
@@ -16,8 +17,7 @@ from kraft.models.mixing.network import NO_EXIT
 from kraft.models.mixing.recipe import Recipe
 from kraft.models.mixing.transforms import Calls, Pairs
 from kraft.models.mixing.tree import NIBBLES, Tree
-from kraft.planning.trees import build_tree
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 SEEDED = settings(deadline=None, derandomize=True)
 

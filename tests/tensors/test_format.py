@@ -1,4 +1,4 @@
-"""docs/format-tensors.md, followed one number at a time."""
+"""docs/format/tensors.md, followed one number at a time."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from kraft.coders.interleaved import read_tables
 from kraft.coders.number_lists import unpack_numbers
 from kraft.models.tensors import scaled
 from kraft.models.tensors.elements import ELEMENTS
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 ANY = "number", 0, 1 << 40
 

@@ -24,7 +24,7 @@ from kraft.models.tensors.elements import (
     FLOAT16_IN_32,
     FLOAT32,
 )
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 KINDS = sorted(set(ELEMENTS.values()), key=repr)
 FLOATS = [each for each in KINDS if each.mantissa]

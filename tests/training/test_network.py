@@ -9,8 +9,8 @@ import samples
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from kraft.models.learned.executor import Executor
-from kraft.models.neural.pattern import Pattern
+from kraft.models.byte_transformer.executor import Executor
+from kraft.models.llm.pattern import Pattern
 from kraft.training.neural import shrinking
 from kraft.training.neural.corpus import PADDING, Corpus
 from kraft.training.neural.design import design

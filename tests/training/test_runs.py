@@ -9,7 +9,7 @@ import pytest
 import samples
 
 import kraft
-from kraft.models.learned.stored import network_to_bytes
+from kraft.models.byte_transformer.stored import network_to_bytes
 from kraft.training.neural import course, dataset
 from kraft.training.neural.design import plan, work_in
 from kraft.training.neural.optimiser import Rates

@@ -14,7 +14,7 @@ from kraft.container.reader import decode_records
 from kraft.container.records import Buffer
 from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
-from kraft.container.writer import FrameWriter
+from kraft.encoder.writer import FrameWriter
 from kraft.errors import ArrayError
 from kraft.formats.npy import LONGEST_HEADER, parse, read_header, write_header
 from kraft.formats.recognise import recognise

@@ -18,8 +18,8 @@ from kraft.container.embedding import embeddable_file
 from kraft.container.index import BlockMap
 from kraft.container.resources import BasePath, Resources
 from kraft.container.transport import FileInput
-from kraft.container.writer import check_level
-from kraft.text import naming
+from kraft.encoder.writer import check_level
+from kraft.support.text import naming
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

@@ -10,7 +10,7 @@ from kraft.container.reader import BlockDecoder
 from kraft.container.records import MAX_HEAD, Buffer, Record, read_body, read_head
 from kraft.container.resources import BasePath, Resources
 from kraft.container.transport import MemoryInput
-from kraft.container.writer import FrameWriter
+from kraft.encoder.writer import FrameWriter
 from kraft.errors import TruncatedError
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from kraft.models.kmodel import Trained
-    from kraft.models.neural import model as neural
+    from kraft.models.llm import model as neural
     from kraft.training.model import Model
 
 ModelSource: TypeAlias = "Model | LanguageModel | str | os.PathLike[str] | None"
@@ -64,10 +64,10 @@ def open_model(
         from kraft.models.kmodel import Trained
 
         return Trained.load(source)
-    from kraft.models.neural.codec import require_extra
+    from kraft.models.llm.codec import require_extra
 
     require_extra()
-    from kraft.models.neural.sources import from_folder, from_hub
+    from kraft.models.llm.sources import from_folder, from_hub
 
     return from_hub(os.fspath(source), device) if on_hub else from_folder(Path(source), device)
 

@@ -11,7 +11,7 @@ from kraft.container.reader import decode_into
 from kraft.container.records import CHECK_BYTES, read_head
 from kraft.container.resources import BasePath, Resources
 from kraft.container.transport import MemoryInput
-from kraft.container.writer import FrameWriter
+from kraft.encoder.writer import FrameWriter
 from kraft.errors import KraftError
 
 if TYPE_CHECKING:

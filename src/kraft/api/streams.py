@@ -12,9 +12,9 @@ from kraft.container.reader import decode_records
 from kraft.container.resources import Resources
 from kraft.container.seeking import Seeker
 from kraft.container.transport import FileInput, write_all
-from kraft.container.writer import FrameWriter, check_level
+from kraft.encoder.writer import FrameWriter, check_level
 from kraft.models.piece import Bytes
-from kraft.text import naming
+from kraft.support.text import naming
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

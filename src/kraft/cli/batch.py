@@ -21,10 +21,10 @@ from kraft.cli.sources import (
 from kraft.cli.targets import Targets, print_text
 from kraft.container.resources import Resources
 from kraft.errors import KraftError
-from kraft.text import size_text
+from kraft.support.text import size_text
 
 if TYPE_CHECKING:
-    from kraft.cli.ahead import Done
+    from kraft.cli.parallel_files import Done
     from kraft.models.piece import OutsideModel
 
 
@@ -49,7 +49,7 @@ def run(options: Options, display: Display) -> None:
 def _convert_all(
     sources: list[Source], options: Options, display: Display, model: "OutsideModel | None"
 ) -> None:
-    from kraft.cli.ahead import work_ahead
+    from kraft.cli.parallel_files import work_ahead
 
     with reporting("--base", display):
         resources = Resources(

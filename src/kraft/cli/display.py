@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from kraft.text import printable
+from kraft.support.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -7,7 +7,7 @@ from typing import IO
 from kraft.cli.sources import seekable
 from kraft.container.index import BlockMap
 from kraft.container.transport import FileInput
-from kraft.text import printable, size_text
+from kraft.support.text import printable, size_text
 
 
 @dataclass(frozen=True)

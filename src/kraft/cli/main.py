@@ -50,7 +50,7 @@ def supervise(job: Callable[[], None], display: Display) -> NoReturn:
             signal.signal(number, lambda received, _: stops.append(received))
     # kraft does no linear algebra, and idle threads would cost start-up time and address space.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from kraft import outputs
+    from kraft.support import outputs
 
     worker = threading.Thread(target=_work, args=(job, display, stops), daemon=True)
     worker.start()

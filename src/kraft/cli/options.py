@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NoReturn
 
 from kraft import __version__
-from kraft.text import printable
+from kraft.support.text import printable
 
 SUFFIX = ".kft"
 STANDARD_STREAM = "-"

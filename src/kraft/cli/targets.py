@@ -18,7 +18,7 @@ from kraft.container.records import Buffer
 from kraft.container.resources import Resources
 from kraft.container.transport import FileInput, write_all
 from kraft.errors import TruncatedError
-from kraft.outputs import blaming, new_file
+from kraft.support.outputs import blaming, new_file
 
 
 def _standard_output() -> IO[bytes]:

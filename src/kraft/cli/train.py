@@ -92,8 +92,8 @@ def _progress(display: Display) -> Callable[[float], None]:
 
 
 def _describe(model: "Model", output: Path, display: Display) -> None:
-    from kraft.models.trained.records import CHECK_BYTES
-    from kraft.text import size_text
+    from kraft.models.primed.records import CHECK_BYTES
+    from kraft.support.text import size_text
     from kraft.training.neural.settings import NeuralReport
 
     report = model.report

@@ -18,7 +18,7 @@ from kraft.container.records import MAGIC, MARKER, Buffer, Read, Record
 from kraft.container.resources import Resources
 from kraft.container.salvage import Loss, salvage
 from kraft.container.transport import FileInput
-from kraft.container.writer import FrameWriter, Sink
+from kraft.encoder.writer import FrameWriter, Sink
 from kraft.errors import CorruptError, NotKraftError, TruncatedError
 
 _CHUNK = 1 << 20

@@ -12,7 +12,7 @@ import xxhash
 from kraft.coders.ans import AnsStack
 from kraft.coders.inputs import Payload, as_array, as_payload
 from kraft.errors import CorruptError, DistributionError, KraftError, TruncatedError
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 INITIAL_BYTES = 1 << 20
 _CHECK_BYTES = 4

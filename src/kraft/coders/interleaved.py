@@ -21,7 +21,7 @@ from kraft.coders.number_lists import pack_numbers, unpack_numbers
 from kraft.coders.ranked_steps import Ranked, ranked_form
 from kraft.errors import CorruptError, DistributionError, SymbolError
 from kraft.jit.permutes import permutes_are_fast
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 LANE_COUNTS = (16, 32, 64, 128, 256)
 MAX_TABLES = 1 << 10

@@ -17,7 +17,7 @@ from kraft.errors import CorruptError
 from kraft.jit import i64, kernel, u32, u64
 from kraft.jit.lanes import WIDTH, convert
 from kraft.jit.moves import count_true, gather, lane, load_padded, store_clipped
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 BY_RANGE_CODER = 0
 _MIN_COUNT = _MAX_ALPHABET = 1 << 16

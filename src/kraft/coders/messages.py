@@ -13,7 +13,7 @@ from kraft.coders.range_coder import RangeDecoder, RangeEncoder
 from kraft.coders.streams import Count, check_distribution, shape_of
 from kraft.errors import CorruptError, SymbolError
 from kraft.jit import readonly
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 _CHECK_BYTES = 4
 

@@ -11,7 +11,7 @@ from kraft.coders import range_steps
 from kraft.coders.range_steps import Buffer, Coder
 from kraft.errors import CorruptError
 from kraft.jit import i64, inline, kernel
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 Numbers = NDArray[np.int64]
 

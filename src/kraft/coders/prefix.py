@@ -24,7 +24,7 @@ from kraft.coders.prefix_steps import (
     write_codewords,
 )
 from kraft.errors import CorruptError, DistributionError, SymbolError, TruncatedError
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 
 class PrefixCode:

@@ -1,1 +1,1 @@
-"""The .kft format: frames, blocks, copies, the index and their checks. See docs/format.md."""
+"""The .kft format: frames, blocks, the index and their checks. See docs/format/container.md."""

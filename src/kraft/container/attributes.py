@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from kraft.container.records import CHECK_BYTES, Buffer
 from kraft.errors import KraftError, NewerFormatError
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 PEEKED_BYTES = 20
 """Enough for two varints."""

@@ -7,11 +7,18 @@ import bisect
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kraft.errors import CorruptError
 from kraft.models.piece import Bytes
-from kraft.planning.repeats import Copies
-from kraft.shelf import Kept, Shelf, memory_of
+from kraft.support.spill import Kept, Shelf, memory_of
+
+Copies = NDArray[np.int64]
+"""A row (start, stop, distance) for each copy in a block, in order and without overlap."""
+
+MAX_COPIES = 1 << 20
+"""The most that the format allows a block."""
+NO_COPIES: Copies = np.empty((0, 3), np.int64)
 
 _MAX_NUMBER_BYTES = 8
 MAX_ROW_BYTES = 3 * _MAX_NUMBER_BYTES

@@ -17,7 +17,7 @@ from kraft.container.records import (
     read_head,
     seal,
 )
-from kraft.wire import varints
+from kraft.support.wire import varints
 
 DIGEST_BYTES = 8
 LENGTH_BYTES = 4

@@ -20,7 +20,7 @@ from kraft.container.records import (
 )
 from kraft.container.transport import FileInput
 from kraft.errors import KraftError
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 
 @dataclass(frozen=True, slots=True)

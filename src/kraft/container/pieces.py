@@ -12,7 +12,7 @@ from kraft.formats.packed import Unnest
 from kraft.models.piece import Bytes, Codec, Piece, Progress
 from kraft.models.spans import Span, scatter, size_of
 from kraft.models.table import decode_piece, decoding_memory
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 MAX_PIECES = 1 << 16
 MAX_SPANS = 1 << 18

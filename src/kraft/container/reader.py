@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kraft.container.blocks import StoredBlock, too_deep
-from kraft.container.copies import History, Lookup, assemble
+from kraft.container.copies import Copies, History, Lookup, assemble
 from kraft.container.embedding import resources_for
 from kraft.container.frames import read_records
 from kraft.container.records import Kind, Record, damaged
@@ -18,8 +18,7 @@ from kraft.container.transport import MemoryInput
 from kraft.errors import CorruptError, KraftError, NotKraftError, TruncatedError
 from kraft.formats.packed import Unnest
 from kraft.models.piece import Bytes, Progress, no_progress
-from kraft.planning.repeats import Copies
-from kraft.workers import OrderedPool
+from kraft.support.workers import OrderedPool
 
 # A thread costs more than it saves on a smaller block.
 _SMALLEST_FOR_A_THREAD = 1 << 12

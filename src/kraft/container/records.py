@@ -8,7 +8,7 @@ from enum import IntEnum
 import xxhash
 
 from kraft.errors import CorruptError, NewerFormatError, NotKraftError, TruncatedError
-from kraft.wire import MAX_VARINT_BYTES, Fields, varints
+from kraft.support.wire import MAX_VARINT_BYTES, Fields, varints
 
 Buffer = bytes | bytearray | memoryview
 

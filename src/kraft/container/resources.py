@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kraft.errors import BaseError, LimitError, ModelMismatchError
-from kraft.text import size_text
-from kraft.workers import thread_count, usable_memory
+from kraft.support.text import size_text
+from kraft.support.workers import thread_count, usable_memory
 
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath

@@ -16,7 +16,7 @@ from kraft.container.transport import FileInput
 from kraft.errors import CorruptError, NotKraftError
 from kraft.models.piece import Bytes, Progress
 from kraft.models.spans import runs
-from kraft.workers import OrderedPool
+from kraft.support.workers import OrderedPool
 
 # A gap of more bytes is left out, so that a stray position cannot fill a disk with zeros.
 _LONGEST_FILLED_GAP = 64 * MAX_BLOCK

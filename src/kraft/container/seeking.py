@@ -7,14 +7,13 @@ from collections.abc import Generator
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.container.copies import History, Lookup, rows
+from kraft.container.copies import Copies, History, Lookup, rows
 from kraft.container.embedding import awaits_model, resources_for
 from kraft.container.index import BlockMap
 from kraft.container.reader import BlockDecoder, DecodedBlock
 from kraft.container.records import Record, damaged
 from kraft.container.resources import Resources
 from kraft.models.piece import Bytes, no_progress
-from kraft.planning.repeats import Copies
 
 Mask = NDArray[np.bool_]
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from kraft import info, universal
+from kraft.encoder.choice import count_bytes
 from kraft.explanation.findings import Baseline
 from kraft.models.piece import Bytes
-from kraft.planning.choice import count_bytes
 
 CHAIN_BYTES, TREE_BYTES = 1 << 21, 1 << 18
 _CHAIN_MEMORY, _TREE_MEMORY = 100, 2400  # for each byte, at worst

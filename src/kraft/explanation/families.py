@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, cast
 
 from kraft.container.pieces import StoredPiece
 from kraft.container.resources import Resources
+from kraft.encoder.cookbook import Kind, recipe_for
 from kraft.models.costs import Costs
 from kraft.models.mixing import costs as mixing
 from kraft.models.mixing.codec import Description
 from kraft.models.mixing.presets import PRESETS, SMALL_BINARY, SMALL_TEXT
 from kraft.models.piece import Bytes, Codec, Progress
-from kraft.planning.cookbook import Kind, recipe_for
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 if TYPE_CHECKING:
     from kraft.models.kmodel import Trained
-    from kraft.models.neural.model import LanguageModel
+    from kraft.models.llm.model import LanguageModel
 
 _KINDS = {
     Kind.MARKUP: "markup or source code",
@@ -46,7 +46,7 @@ def _in_bulk(piece: StoredPiece, resources: Resources) -> Costs:
     if piece.codec == Codec.ARRAY_HEADER:
         return Costs("array header", "type and shape", 0)
     if piece.codec == Codec.DENSE:
-        from kraft.models.dense import codec as dense
+        from kraft.models.lz_ans import codec as dense
 
         return dense.measure(piece.payload, piece.size)
     if piece.codec == Codec.ARRAY:
@@ -67,7 +67,7 @@ def measure(
     if piece.codec in (Codec.PRIMED, Codec.LEARNED):
         return cast("Trained", resources.model).measure(piece.payload, data, progress)
     if piece.codec == Codec.LANGUAGE:
-        from kraft.models.neural import costs as neural
+        from kraft.models.llm import costs as neural
 
         model = cast("LanguageModel", resources.model)
         return neural.measure(piece.payload, data, progress, model, level, resources.threads)

@@ -10,7 +10,7 @@ from kraft.explanation.findings import Findings, Picture, View
 from kraft.explanation.pictures import MAX_PIXELS, shrunk
 from kraft.explanation.streams import EXCERPT_BYTES
 from kraft.explanation.tables import Row, Table, rate, short
-from kraft.text import printable
+from kraft.support.text import printable
 
 _LONGEST_ROW = 300
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -9,7 +9,7 @@ import numpy as np
 
 from kraft.container.frames import read_records
 from kraft.container.resources import Resources
-from kraft.container.writer import FrameWriter
+from kraft.encoder.writer import FrameWriter
 from kraft.explanation import page, tables
 from kraft.explanation.baselines import baselines
 from kraft.explanation.findings import Findings, Picture, Piece, View

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kraft.encoder.choice import count_bytes, is_text
 from kraft.explanation.findings import Excerpt, MemberCost, Stretch, View
 from kraft.explanation.members import Named
 from kraft.models.costs import Bits
 from kraft.models.piece import Bytes
-from kraft.planning.choice import count_bytes, is_text
 
 MAX_CELLS = 1 << 24
 EXCERPT_BYTES = 96_000

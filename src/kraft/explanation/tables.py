@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kraft.explanation.findings import Baseline, Findings, MemberCost, Piece, View
 from kraft.models.costs import counted
-from kraft.text import printable
+from kraft.support.text import printable
 
 _MOST_PIECES, _MOST_INNER_PIECES, _MOST_MEMBERS, _MOST_NAMES = 12, 6, 12, 3
 _LONGEST_NAME = 48

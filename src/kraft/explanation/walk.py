@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kraft.container.blocks import StoredBlock
+from kraft.container.copies import Copies
 from kraft.container.frames import read_records
 from kraft.container.pieces import StoredPiece
 from kraft.container.reader import decode_into
@@ -23,7 +24,6 @@ from kraft.formats import packed
 from kraft.models.costs import Bits, Costs, counted, spread
 from kraft.models.piece import Codec, Progress, scaled, silenced
 from kraft.models.spans import Span, joined, scatter, size_of
-from kraft.planning.repeats import Copies
 
 _NOTES = ("notes on the packing",)
 _PACKED = {Codec.DEFLATE: ("deflate, unpacked", "stream"), Codec.PNG: ("PNG, unpacked", "file")}

@@ -22,7 +22,7 @@ from kraft.formats.regions import (
 )
 from kraft.formats.signatures import SIGNATURE_BYTES, format_of
 from kraft.models.piece import Bytes, Codec, Progress
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 _FIRST_PEEK, _INFLATE_STEP = 1 << 12, 1 << 20
 _WINDOW = 1 << 15
@@ -54,7 +54,7 @@ class _Stream(Packed):
     codec: ClassVar[Codec] = Codec.DEFLATE
 
     def unpack(self, data: Bytes, progress: Progress) -> Unpacked | None:
-        from kraft.formats.deflate import streams
+        from kraft.transforms.deflate import streams
 
         stream = _completed(data.data, self.history, self.goes_on)
         content, _ = streams.inflate(stream, self.content_size) or (None, 0)
@@ -69,7 +69,7 @@ class _Stream(Packed):
 
 
 def repack(content: Bytes, note: Fields, most: int, progress: Progress) -> Bytes:
-    from kraft.formats.deflate import streams
+    from kraft.transforms.deflate import streams
 
     ahead, goes_on = divmod(note.number("length of a stream's history", 0, 4 * _WINDOW), 2)
     behind = len(_LAST_BLOCK) * goes_on
@@ -121,7 +121,7 @@ def _survey(member: Member, most: int) -> Parser[_Survey]:
 
 
 def _parts(member: Member, recognise: Recogniser) -> Parser[tuple[int, bool]]:
-    from kraft.formats.deflate import streams
+    from kraft.transforms.deflate import streams
 
     position, history, goes_on = member.start, b"", True
     while goes_on:

@@ -20,7 +20,7 @@ from kraft.models.tensors.codebooks import METHODS
 from kraft.models.tensors.conversions import to_float32
 from kraft.models.tensors.elements import CONVERTIBLE
 from kraft.models.tensors.streams import length_of
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 FEWEST_BITS, MOST_BITS = 1, 12
 # Below this, the tables and the scales would take too much of the budget.

@@ -14,7 +14,7 @@ from kraft.errors import CorruptError
 from kraft.formats.regions import Job, Member, Parser, Region
 from kraft.models.piece import Bytes, Codec, Piece, Progress, scaled
 from kraft.models.spans import Span, size_of
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 _JOINED_BYTES = 64 << 20
 _MAX_REGIONS = 1 << 13

@@ -17,7 +17,7 @@ from kraft.formats.rasters import strips
 from kraft.formats.regions import LONGEST, MAX_UNPACKED, Member, Parser, Recogniser
 from kraft.models.piece import Bytes, Codec, Progress
 from kraft.models.pixels.layouts import Layout
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _DATA, _END = b"IDAT", b"IEND"
@@ -117,7 +117,7 @@ class _Picture(Packed):
 
     def unpack(self, data: Bytes, progress: Progress) -> Unpacked | None:
         from kraft.formats import png_rows
-        from kraft.formats.deflate import streams
+        from kraft.transforms.deflate import streams
 
         chunks, joined = _split(data.data)
         start, header = joined[:_ZLIB_HEADER_BYTES], Header.read(chunks[0].body)
@@ -159,7 +159,7 @@ def _rebuild(
 
 
 def repack(content: Bytes, note: Fields, most: int, progress: Progress) -> Bytes:
-    from kraft.formats.deflate import streams
+    from kraft.transforms.deflate import streams
 
     return _rebuild(
         content, note, most, lambda rows, record: streams.rebuild(rows, record, most, progress)

@@ -12,7 +12,7 @@ from kraft.formats.png_header import PALETTE, Header, Pass
 from kraft.jit import Array, i32, inline, kernel, readonly, u64
 from kraft.jit.lanes import select
 from kraft.models.piece import Bytes
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 Palette = tuple[bytes, bytes]
 

@@ -8,7 +8,7 @@ from numcodecs.compat import ndarray_copy
 
 from kraft.api.arrays import compress_array, decompress_array
 from kraft.api.buffers import byte_view
-from kraft.container.writer import check_level
+from kraft.encoder.writer import check_level
 
 __all__ = ["Kraft"]
 

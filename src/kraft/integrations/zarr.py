@@ -11,7 +11,7 @@ from zarr.core.buffer import Buffer, NDBuffer
 from zarr.core.common import JSON, parse_named_configuration
 
 from kraft.api.arrays import check_dtype, compress_array, decompress_array
-from kraft.container.writer import check_level
+from kraft.encoder.writer import check_level
 from kraft.errors import CorruptError
 
 __all__ = ["KraftCodec"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 Bits = NDArray[np.float32]
 

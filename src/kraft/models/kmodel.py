@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Self, cast
 from kraft.errors import NewerFormatError
 from kraft.models.costs import Costs
 from kraft.models.piece import Bytes, EncodePieces, ImageCoder, Piece, Progress
-from kraft.models.trained import file, line_ends
-from kraft.models.trained.pieces import NAME_BYTES, PieceEncoder
-from kraft.models.trained.primed import MAX_PRIMING, Primed, no_limit
-from kraft.text import naming
+from kraft.models.primed import file, line_ends
+from kraft.models.primed.pieces import NAME_BYTES, PieceEncoder
+from kraft.models.primed.primed import MAX_PRIMING, Primed, no_limit
+from kraft.support.text import naming
 
 if TYPE_CHECKING:
-    from kraft.models.learned.network import Network
-    from kraft.models.learned.pieces import LearnedEncoder
-    from kraft.models.learned.predictor import Learned
+    from kraft.models.byte_transformer.network import Network
+    from kraft.models.byte_transformer.pieces import LearnedEncoder
+    from kraft.models.byte_transformer.predictor import Learned
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,8 +39,8 @@ class Trained:
         kind, body = file.unseal(stored)
         if kind == file.PRIMED_MIXING:
             return cls(stored, Primed.read(body, require, most_samples))
-        from kraft.models.learned.predictor import Learned
-        from kraft.models.learned.stored import read_blend, read_network
+        from kraft.models.byte_transformer.predictor import Learned
+        from kraft.models.byte_transformer.stored import read_blend, read_network
 
         network, blend = read_network(body, require), read_blend(body)
         return cls(stored, Learned(Primed.read(body, require, most_samples), network, blend))
@@ -69,7 +69,7 @@ class Trained:
         return getattr(self.primed, "network", None)
 
     def _learned_encoder(self, threads: int) -> "LearnedEncoder":
-        from kraft.models.learned.pieces import LearnedEncoder
+        from kraft.models.byte_transformer.pieces import LearnedEncoder
 
         return LearnedEncoder(cast("Learned", self.primed), file.model_id(self.stored), threads)
 

@@ -37,15 +37,15 @@ def decode_piece(
 
         return mixing.decode(payload, size, progress)
     if codec in (Codec.PRIMED, Codec.LEARNED):
-        from kraft.models.trained import pieces as trained
+        from kraft.models.primed import pieces as trained
 
         return trained.decode(codec, payload, size, progress, model, threads)
     if codec == Codec.LANGUAGE:
-        from kraft.models.neural import codec as neural
+        from kraft.models.llm import codec as neural
 
         return neural.decode(payload, size, progress, model, threads)
     if codec == Codec.DENSE:
-        from kraft.models.dense import codec as dense
+        from kraft.models.lz_ans import codec as dense
 
         return dense.decode(payload, size, progress)
     if codec == Codec.ARRAY:
@@ -78,11 +78,11 @@ def decoding_memory(codec: int, payload: memoryview, size: int) -> int:
 
         return mixing.decoding_memory(payload, size)
     if codec == Codec.LANGUAGE:
-        from kraft.models.neural import codec as neural
+        from kraft.models.llm import codec as neural
 
         return neural.decoding_memory(payload, size)
     if codec == Codec.DENSE:
-        from kraft.models.dense import codec as dense
+        from kraft.models.lz_ans import codec as dense
 
         return dense.decoding_memory(size)
     if codec == Codec.ARRAY:

@@ -5,6 +5,7 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
+from kraft.encoder.cookbook import PAGES, Kind, Page, cook
 from kraft.models.mixing.classes import NEWLINE, OTHER, SEPARATOR
 from kraft.models.mixing.recipe import (
     MAX_CONTEXTS,
@@ -13,8 +14,7 @@ from kraft.models.mixing.recipe import (
     MAX_SELECTORS,
     Recipe,
 )
-from kraft.parameters import bounds
-from kraft.planning.cookbook import PAGES, Kind, Page, cook
+from kraft.support.parameters import bounds
 
 _START_CONTEXTS = 4
 _MOST = {"contexts": MAX_CONTEXTS // 2, "selectors": MAX_SELECTORS // 2, "matches": MAX_MATCHES}

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.errors import TrainingError
-from kraft.models.learned.network import MAX_IMAGE_BYTES
-from kraft.models.learned.taps import Triple
-from kraft.models.neural.codec import require_extra
+from kraft.models.byte_transformer.network import MAX_IMAGE_BYTES
+from kraft.models.byte_transformer.taps import Triple
+from kraft.models.llm.codec import require_extra
 from kraft.models.pixels.layouts import MAX_CHANNELS
 
 _FORMATS = {

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, AnyStr, overload
 
 from kraft.errors import LimitError, ModelError
 from kraft.models.kmodel import Trained
-from kraft.models.trained import file
-from kraft.models.trained import records as coding
-from kraft.models.trained.primed import MAX_DATA
+from kraft.models.primed import file
+from kraft.models.primed import records as coding
+from kraft.models.primed.primed import MAX_DATA
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -115,8 +115,8 @@ class Model:
         `prefix` is the top rows of one, and the result is all of it. A lower `temperature` keeps
         to likelier bytes, and 0 to the likeliest. The same `seed` gives the same result.
         """
-        from kraft.models.learned import sampling
-        from kraft.models.learned.predictor import Learned
+        from kraft.models.byte_transformer import sampling
+        from kraft.models.byte_transformer.predictor import Learned
 
         if not isinstance(learned := self._model.primed, Learned):
             raise ModelError("only a model with a network can sample; train one with --neural")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kraft.errors import TrainingError
-from kraft.models.trained.workspace import Framing, split_line_end
+from kraft.models.primed.workspace import Framing, split_line_end
 
 MIN_SAMPLES = 10
 MAX_SAMPLE_BYTES = 1 << 17

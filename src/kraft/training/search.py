@@ -14,17 +14,17 @@ from time import monotonic
 
 import numpy as np
 
+from kraft.encoder.choice import count_bytes, is_text
+from kraft.encoder.cookbook import TEXT_KINDS, Kind
+from kraft.encoder.trees import build_tree
 from kraft.models.mixing.classes import class_table
 from kraft.models.mixing.engine import Engine
 from kraft.models.mixing.recipe import Recipe
 from kraft.models.mixing.tree import Tree
-from kraft.models.trained.workspace import MAX_BYTES, Framing, Workspace
-from kraft.planning.choice import count_bytes, is_text
-from kraft.planning.cookbook import TEXT_KINDS, Kind
-from kraft.planning.trees import build_tree
+from kraft.models.primed.workspace import MAX_BYTES, Framing, Workspace
+from kraft.support.workers import OrderedPool
 from kraft.training.drafts import Draft, first_drafts, neighbour
 from kraft.training.samples import priming_text
-from kraft.workers import OrderedPool
 
 _PRIMING_BYTES, _TESTING_BYTES = 400_000, 60_000
 _TRIALS_AT_ONCE = 2

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from kraft.models.kmodel import Trained
 from kraft.models.piece import Progress, no_progress
-from kraft.models.trained import file
-from kraft.models.trained.primed import MAX_PRIMING, Primed
-from kraft.models.trained.records import CHECK_BYTES
-from kraft.models.trained.workspace import Framing
+from kraft.models.primed import file
+from kraft.models.primed.primed import MAX_PRIMING, Primed
+from kraft.models.primed.records import CHECK_BYTES
+from kraft.models.primed.workspace import Framing
+from kraft.support.workers import thread_count
 from kraft.training.model import Model, Report
 from kraft.training.samples import choose_framing, collect, priming_text
 from kraft.training.search import search, tree_for
-from kraft.workers import thread_count
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

@@ -3,7 +3,7 @@
 import operator
 
 from kraft.errors import DistributionError, LimitError
-from kraft.workers import usable_memory
+from kraft.support.workers import usable_memory
 
 MAX_LENGTH = (1 << 31) - 1
 

@@ -8,7 +8,7 @@ from kraft.jit import i64, inline, kernel, u64
 from kraft.jit.lanes import leading_zeros, load_word, select
 from kraft.jit.moves import store_word
 from kraft.models.piece import Bytes
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 Values = NDArray[np.int64]
 Holes = NDArray[np.bool_]

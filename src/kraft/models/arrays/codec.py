@@ -14,7 +14,7 @@ from kraft.models.arrays.layout import MAX_COLUMNS, Column, columns_of, strides_
 from kraft.models.arrays.residuals import MAX_SLOTS
 from kraft.models.arrays.shapes import Shape, cut_evenly
 from kraft.models.piece import Bytes, Progress, no_progress
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 MAX_SLAB = 1 << 22  # values in one column of a slab
 

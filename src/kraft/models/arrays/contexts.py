@@ -19,7 +19,7 @@ from kraft.jit.permutes import hold, permute
 from kraft.models.arrays.bits import Values
 from kraft.models.arrays.tokens import SKIP, TABLE_BITS, Tokens, magnitude
 from kraft.models.piece import Bytes
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 Floats = NDArray[np.float32]
 Counts = NDArray[np.int32]

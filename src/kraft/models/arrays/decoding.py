@@ -9,7 +9,7 @@ from kraft.models.arrays import residuals
 from kraft.models.arrays.bits import Holes, Values, put, signed_number
 from kraft.models.arrays.mappings import READERS, Node
 from kraft.models.arrays.prediction import Predictor
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 MAX_DEPTH = 6
 MAX_LISTED = 256

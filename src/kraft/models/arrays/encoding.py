@@ -16,7 +16,7 @@ from kraft.models.arrays.mappings import Mapping, Node, Quotients
 from kraft.models.arrays.sampling import scatter_between
 from kraft.models.arrays.search import Plan, Survey
 from kraft.models.arrays.tokens import MAX_DETAIL
-from kraft.wire import varints
+from kraft.support.wire import varints
 
 # A shorter run costs less as a list than the tables and states of a coder do.
 _SHORTEST_MODELLED, _SHORTEST_MODELLED_ASIDE = 48, 200

@@ -6,7 +6,7 @@ import numpy as np
 
 from kraft.errors import CorruptError
 from kraft.models.piece import Bytes
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 _START = b"\x93NUMPY\x01\x00"
 _LONGEST = len(_START) + 2 + 0xFFFF

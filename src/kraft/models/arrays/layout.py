@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from kraft.models.arrays.fitting import MAX_AXES, Strides
 from kraft.models.piece import Bytes
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 MAX_COLUMNS = 1 << 12
 

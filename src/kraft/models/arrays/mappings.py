@@ -22,7 +22,7 @@ from kraft.models.arrays.bits import (
     restore_low_bits,
 )
 from kraft.models.arrays.tokens import estimate
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 MAX_ENTRIES = 1 << 20
 MANTISSA_BITS = {16: 10, 32: 23, 64: 52}

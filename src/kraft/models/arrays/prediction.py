@@ -13,7 +13,7 @@ from kraft.jit import inline, kernel, u64
 from kraft.jit.lanes import WIDTH, Vector, load, select, splat, store
 from kraft.jit.moves import load_padded, store_clipped
 from kraft.models.arrays.bits import Holes, Values, signed_number, signed_varints
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 MAX_TAPS = 64
 MAX_STAGES = 1 << 10

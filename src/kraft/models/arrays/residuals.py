@@ -28,7 +28,7 @@ from kraft.models.arrays.bits import (
 )
 from kraft.models.arrays.contexts import LEVELS, Context, Counts, Reckoner, Symbols, lane_length
 from kraft.models.arrays.tokens import SKIP, Tokens
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 # Tables for more tokens than this cost more than a context saves.
 _WIDEST_WITH_CONTEXT = 1 << 10

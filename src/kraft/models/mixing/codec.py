@@ -9,7 +9,7 @@ from kraft.models.mixing.recipe import Recipe
 from kraft.models.mixing.transforms import Transform, read_transform
 from kraft.models.mixing.tree import NIBBLES, Tree
 from kraft.models.piece import Bytes, Progress, scaled
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 _INLINE = 0
 _MAX_TRANSFORMS = 8

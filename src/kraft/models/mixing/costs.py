@@ -12,7 +12,7 @@ from kraft.models.mixing.journal import Journal
 from kraft.models.mixing.step import Tables, code_byte
 from kraft.models.mixing.transforms import Pairs
 from kraft.models.piece import Bytes, Progress, scaled
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 _SLICE = 1 << 17
 

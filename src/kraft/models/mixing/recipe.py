@@ -1,4 +1,4 @@
-"""Recipes: all that may be tuned in the engine, as bounded data. See docs/format-mixing.md."""
+"""Recipes: all that may be tuned in the engine, as bounded data. See docs/format/mixing.md."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
 from kraft.errors import NewerFormatError
-from kraft.parameters import bounded, read_numbers, write_numbers
-from kraft.wire import Fields, varints
+from kraft.support.parameters import bounded, read_numbers, write_numbers
+from kraft.support.wire import Fields, varints
 
 MAX_CONTEXTS, MAX_SELECTORS, MAX_MATCHES, MAX_RECALLS, MAX_TERMS = 48, 12, 4, 8, 3
 ALL_BITS = 2**64 - 1

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from kraft.errors import CorruptError
 from kraft.jit import i64, kernel, readonly
 from kraft.models.piece import Bytes
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 _CALLS, _PAIRS = range(2)
 _CALL, _TARGET_RANGE = 0xE8, 1 << 25

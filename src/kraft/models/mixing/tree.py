@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from kraft.errors import CorruptError
 from kraft.models.mixing.network import NO_EXIT
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 MAX_PAGES = 32
 MAX_DEPTH = 4

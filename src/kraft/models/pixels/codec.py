@@ -12,7 +12,7 @@ from kraft.models.pixels.layouts import MAX_PIXELS, Layout
 from kraft.models.pixels.planes import Reduction, Samples, write_samples
 from kraft.models.pixels.presets import read_recipe, write_recipe
 from kraft.models.pixels.recipe import Recipe
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 MAX_RASTERS = 1 << 13
 _NEW_LAYOUT, _NEW_REDUCTION, _ALL_NEW = 1, 2, 3

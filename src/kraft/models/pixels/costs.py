@@ -8,7 +8,7 @@ from kraft.models.pixels import codec
 from kraft.models.pixels.codec import Entry
 from kraft.models.pixels.layouts import Layout, Sample
 from kraft.models.pixels.presets import PRESETS, Kind
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 _KINDS = {Kind.PHOTO: "photos", Kind.MIXED: "photos with flat parts", Kind.DRAWN: "drawings"}
 

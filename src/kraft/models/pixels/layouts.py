@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from kraft.errors import CorruptError
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 MAX_CHANNELS = 4
 MAX_PIXELS = 1 << 23

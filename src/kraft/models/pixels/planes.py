@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from kraft.coders.number_lists import pack_numbers, unpack_numbers
 from kraft.models.piece import Bytes
 from kraft.models.pixels.layouts import MAX_CHANNELS, Layout
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 Samples = NDArray[Any]
 """Unsigned integers, by row, column and channel."""

@@ -11,7 +11,7 @@ from typing import Any
 from kraft.models.mixing.recipe import ALL_BITS, Context, Key, Term
 from kraft.models.mixing.recipe import Recipe as Mixer
 from kraft.models.pixels.recipe import ChoiceFeature, Habit, Predictor, Recipe, SampleFeature
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 _INLINE = 0
 

@@ -1,12 +1,12 @@
-"""Recipes: all that may be tuned in the pixel model, as bounded data. See docs/format-pixels.md."""
+"""Recipes: all that may be tuned in the pixel model, as bounded data. See docs/format/pixels.md."""
 
 from dataclasses import dataclass
 from enum import IntEnum
 
 from kraft.models.mixing.recipe import ALL_BITS
 from kraft.models.mixing.recipe import Recipe as Mixer
-from kraft.parameters import bounded, read_numbers, write_numbers
-from kraft.wire import Fields, varints
+from kraft.support.parameters import bounded, read_numbers, write_numbers
+from kraft.support.wire import Fields, varints
 
 MAX_PREDICTORS, MAX_VECTORS, MAX_SPAN, MAX_UNITS, MAX_TABLES = 3, 5, 16, 8, 6
 MAX_ORDER, MAX_HABITS = 60, 12

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kraft.errors import CorruptError
 from kraft.models.tensors.conversions import Floats
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 Symbols = NDArray[np.uint16]
 

@@ -5,7 +5,7 @@ from kraft.models.piece import Bytes, Codec
 from kraft.models.tensors import deltas, planes, quantised, scaled
 from kraft.models.tensors.references import BaseTensors
 from kraft.models.tensors.streams import TABLE_MEMORY
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 _DECODERS = {
     Codec.TENSOR_PLANES: planes.decode,

@@ -8,7 +8,7 @@ from kraft.models.tensors import deltas, planes, scaled
 from kraft.models.tensors.elements import ELEMENTS, Element
 from kraft.models.tensors.references import BaseTensors
 from kraft.models.tensors.streams import CODE
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 _MODELS = {
     Codec.TENSOR_PLANES: "tensor, a table for each byte plane",

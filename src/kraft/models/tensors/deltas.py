@@ -12,7 +12,7 @@ from kraft.models.tensors.conversions import converted
 from kraft.models.tensors.elements import Element
 from kraft.models.tensors.lossless import narrowest, rounds_at
 from kraft.models.tensors.references import BaseTensors, Counterpart, Reference, can_stand_for
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 _WIDEST_NUMBER = 8
 _GLANCE = 64

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Self
 
 from kraft.errors import CorruptError, NewerFormatError
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 SMALLEST_COUNT = 16
 """The fewest elements in a payload: one vector."""

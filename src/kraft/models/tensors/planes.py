@@ -13,7 +13,7 @@ from kraft.models.piece import Bytes
 from kraft.models.tensors import plane_steps as steps
 from kraft.models.tensors.elements import Element
 from kraft.models.tensors.streams import Parts, length_of, pack_symbols, read_symbols
-from kraft.wire import Fields
+from kraft.support.wire import Fields
 
 _WIDEST_IN_VECTORS = 4
 _GLANCE, _SAMPLE = 1 << 10, 1 << 14

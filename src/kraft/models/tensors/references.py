@@ -7,7 +7,7 @@ import xxhash
 
 from kraft.models.piece import Bytes
 from kraft.models.tensors.elements import CONVERTIBLE, Element
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 _DIGEST_BYTES = 8
 _LONGEST_NAME = 1 << 10

@@ -16,7 +16,7 @@ from kraft.jit import f32, kernel
 from kraft.jit.lanes import WIDTH, splat
 from kraft.jit.moves import load_padded, store_clipped, total
 from kraft.models.tensors.conversions import Floats
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 Levels = NDArray[np.int16]
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from kraft.coders.interleaved import InterleavedAns, lanes_within, read_tables
 from kraft.errors import CorruptError, DistributionError, SymbolError
-from kraft.wire import Fields, varints
+from kraft.support.wire import Fields, varints
 
 Symbols = NDArray[Any]
 Parts = list[bytes | memoryview]

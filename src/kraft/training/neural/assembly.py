@@ -4,10 +4,10 @@ import random
 import statistics
 from dataclasses import dataclass
 
-from kraft.models.learned.blend import Blend
-from kraft.models.learned.network import Network
-from kraft.models.trained.primed import Primed
-from kraft.models.trained.records import CHECK_BYTES
+from kraft.models.byte_transformer.blend import Blend
+from kraft.models.byte_transformer.network import Network
+from kraft.models.primed.primed import Primed
+from kraft.models.primed.records import CHECK_BYTES
 from kraft.training.neural.building import build_model, fit_blend
 from kraft.training.neural.dataset import Dataset
 from kraft.training.neural.settings import Settings

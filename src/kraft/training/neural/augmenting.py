@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from kraft.models.learned.taps import Triple
+from kraft.models.byte_transformer.taps import Triple
 
 _COPIES, _MOST_BYTES = 8, 1 << 24
 _FARTHEST_SHIFT = 2

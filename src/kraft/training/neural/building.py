@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from kraft.jit import Array
+from kraft.models.byte_transformer.blend import WEIGHT_UNIT, Blend, Rates
+from kraft.models.byte_transformer.network import Network
+from kraft.models.byte_transformer.predictor import Learned
+from kraft.models.byte_transformer.stored import blend_to_bytes, network_to_bytes
 from kraft.models.kmodel import Trained
-from kraft.models.learned.blend import WEIGHT_UNIT, Blend, Rates
-from kraft.models.learned.network import Network
-from kraft.models.learned.predictor import Learned
-from kraft.models.learned.stored import blend_to_bytes, network_to_bytes
 from kraft.models.piece import Progress, no_progress
-from kraft.models.trained import file
-from kraft.models.trained.primed import Primed
+from kraft.models.primed import file
+from kraft.models.primed.primed import Primed
 from kraft.training.model import Model, Report
 
 _FITTING = Rates(rate=0, boost=800, settling=100)

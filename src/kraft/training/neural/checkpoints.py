@@ -10,7 +10,7 @@ import torch
 import xxhash
 
 from kraft.errors import TrainingError
-from kraft.models.trained import file
+from kraft.models.primed import file
 from kraft.training.neural.design import Plan
 from kraft.training.neural.optimiser import Rates
 from kraft.training.neural.parameters import Parameters

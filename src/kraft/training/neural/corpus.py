@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kraft.jit import Array, kernel, readonly
-from kraft.models.learned.network import Architecture
-from kraft.models.learned.taps import tap_row, tap_table
+from kraft.models.byte_transformer.network import Architecture
+from kraft.models.byte_transformer.taps import tap_row, tap_table
 from kraft.models.piece import Bytes
 
 PADDING = -1

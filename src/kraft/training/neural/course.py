@@ -12,7 +12,7 @@ from time import monotonic
 import numpy as np
 import torch
 
-from kraft.models.learned.network import Architecture
+from kraft.models.byte_transformer.network import Architecture
 from kraft.training.neural import checkpoints
 from kraft.training.neural.augmenting import augmented
 from kraft.training.neural.checkpoints import Stage, State

@@ -10,12 +10,12 @@ import numpy as np
 import xxhash
 
 from kraft.errors import TrainingError
-from kraft.models.learned.network import MAX_IMAGE_BYTES
-from kraft.models.learned.taps import Triple
-from kraft.models.trained.workspace import MAX_BYTES, Framing, split_line_end
+from kraft.models.byte_transformer.network import MAX_IMAGE_BYTES
+from kraft.models.byte_transformer.taps import Triple
+from kraft.models.primed.workspace import MAX_BYTES, Framing, split_line_end
+from kraft.support.wire import varints
 from kraft.training.images import ImageCheck
 from kraft.training.samples import MIN_SAMPLES, choose_framing, collect
-from kraft.wire import varints
 
 _MOST_TEXT, _MOST_PIXELS = 32 << 20, 256 << 20
 _HELD_BACK_SHARE = 0.1

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from kraft.models.learned.network import SYMBOLS, Architecture
-from kraft.models.learned.taps import CHANNEL, COLUMN, OUTSIDE, ROW, Tap, Triple
-from kraft.models.neural.pattern import Pattern
-from kraft.models.neural.shape import Shape
+from kraft.models.byte_transformer.network import SYMBOLS, Architecture
+from kraft.models.byte_transformer.taps import CHANNEL, COLUMN, OUTSIDE, ROW, Tap, Triple
+from kraft.models.llm.pattern import Pattern
+from kraft.models.llm.shape import Shape
 
 HEAD_SIZE = 32
 MAX_WIDTH = 256

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kraft.models.learned.network import Architecture
+from kraft.models.byte_transformer.network import Architecture
+from kraft.support.workers import OrderedPool
 from kraft.training.neural.corpus import Corpus, Indices
 from kraft.training.neural.optimiser import Rates, descend
 from kraft.training.neural.parameters import Folding, Parameters
 from kraft.training.neural.shrinking import pruned, sparsity_at
 from kraft.training.neural.transformer import Matrices, Noise, logits, nats
-from kraft.workers import OrderedPool
 
 _WARM_UP_STEPS = 10
 _STEADY_SHARE = 0.3

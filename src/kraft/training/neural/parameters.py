@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from kraft.models.learned.network import SYMBOLS, Architecture
+from kraft.models.byte_transformer.network import SYMBOLS, Architecture
 from kraft.models.piece import Bytes
 from kraft.training.neural.transformer import Matrices
 

@@ -9,7 +9,7 @@ from time import monotonic
 import torch
 
 from kraft import __version__
-from kraft.models.neural.devices import chosen_device, reuse_freed_memory
+from kraft.models.llm.devices import chosen_device, reuse_freed_memory
 from kraft.training.model import Model
 from kraft.training.neural import checkpoints
 from kraft.training.neural.assembly import assemble

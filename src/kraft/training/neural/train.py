@@ -6,11 +6,11 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from kraft.models.neural.codec import require_extra
+from kraft.models.llm.codec import require_extra
+from kraft.support.workers import thread_count
 from kraft.training.model import Model
 from kraft.training.neural.dataset import gather
 from kraft.training.neural.settings import Settings
-from kraft.workers import thread_count
 
 
 def train_neural(

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from kraft.models.learned.network import Architecture
-from kraft.models.neural.angles import rotation_table, turn_rates, whole_angles
+from kraft.models.byte_transformer.network import Architecture
+from kraft.models.llm.angles import rotation_table, turn_rates, whole_angles
 from kraft.training.neural.corpus import PADDING, Batch
 
 Matrices = dict[str, Tensor]

@@ -1,0 +1,99 @@
+"""Encode the body of a block: its matches, then its literals as pieces."""
+
+import functools
+from dataclasses import dataclass
+
+from kraft.container import copies as copying
+from kraft.container.attributes import Attribute, pack_attributes
+from kraft.container.copies import MAX_COPIES, Copies
+from kraft.container.pieces import pack_pieces
+from kraft.container.records import (
+    Buffer,
+    checksum,
+)
+from kraft.encoder.regions import encode_regions, separate
+from kraft.formats.bases import Base
+from kraft.formats.regions import Job, Region
+from kraft.models.piece import Bytes, EncodePieces, Piece, Progress, silenced
+from kraft.models.spans import stored
+from kraft.support.wire import varints
+
+# A shorter table of copies is stored as it is, which also spares the reader a model.
+_SMALLEST_MODELLED_TABLE = 256
+
+
+def _length(parts: list[Buffer]) -> int:
+    return sum(len(part) for part in parts)
+
+
+def _stored(data: Bytes) -> list[Piece]:
+    return [stored(data, [(0, len(data))])] if len(data) else []
+
+
+def _encode(data: Bytes, encode: EncodePieces, progress: Progress) -> list[Piece]:
+    """The pieces that `encode` gives, unless storing `data` is as short."""
+    data = data.view()
+    data.flags.writeable = False
+    pieces = encode(data, progress) if len(data) else []
+    return min(_stored(data), pieces, key=lambda each: _length(pack_pieces(each)))
+
+
+def _pack_copies(
+    copies: Copies, literals: Bytes, encode: EncodePieces, progress: Progress
+) -> bytes:
+    table = copying.pack_table(copies)
+    modelled = len(table) >= _SMALLEST_MODELLED_TABLE
+    pieces = _encode(table, encode, silenced(progress)) if modelled else _stored(table)
+    numbers = varints(len(literals), len(copies), len(table), len(pieces))
+    return b"".join([checksum(literals.data), numbers, *pack_pieces(pieces)])
+
+
+@dataclass(frozen=True)
+class EncodedBlock:
+    size: int
+    content_check: bytes
+    attributes: dict[Attribute, bytes]
+    pieces: list[Piece]
+
+    @functools.cached_property
+    def body(self) -> list[Buffer]:
+        start = self.content_check + varints(2 * len(self.pieces) + bool(self.attributes))
+        if self.attributes:
+            start += pack_attributes(self.attributes)
+        return [start, *pack_pieces(self.pieces)]
+
+    @property
+    def body_length(self) -> int:
+        return _length(self.body)
+
+
+def encode_block(
+    data: Bytes,
+    position: int,
+    keep: int,
+    copies: Copies,
+    regions: list[Region],
+    encode: EncodePieces,
+    job: Job,
+    base: Base,
+    *,
+    lossy: bool = False,
+) -> EncodedBlock:
+    """The block at `position` of its frame, which readers must hold for `keep` more bytes."""
+    attributes = {Attribute.KEEP: varints(keep)} if keep else {}
+    if lossy:
+        attributes[Attribute.LOSSY] = b""
+    literals, progress = data, job.progress
+    copies, regions = separate(copies[:MAX_COPIES], regions)
+    if len(copies):
+        if (copies[:, 2] - copies[:, 0]).max() > position:
+            attributes[Attribute.BASE] = varints(base.identity.size) + base.identity.digest
+        literals = copying.take_literals(data, copies)
+        attributes[Attribute.COPIES] = _pack_copies(copies, literals, encode, progress)
+        progress(len(data) - len(literals))
+
+    def encode_typed(literals: Bytes, _: Progress) -> list[Piece]:
+        return encode_regions(literals, regions, job, encode)
+
+    pieces = _encode(literals, encode_typed if regions else encode, progress)
+    return EncodedBlock(len(data), checksum(data.data, seed=position), attributes, pieces)

@@ -1,0 +1,190 @@
+"""Choose how to model some bytes: their counts suggest a few kinds, and a sample decides."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from kraft.encoder.cookbook import TEXT_KINDS, Kind, recipe_for
+from kraft.encoder.pairs import choose_pairs, is_wide
+from kraft.encoder.strides import find_layout
+from kraft.encoder.survey import Counts
+from kraft.encoder.trees import build_tree
+from kraft.models.mixing.classes import DEFAULT_CLASSES, NEWLINE, OTHER, SEPARATOR, class_table
+from kraft.models.mixing.codec import Description
+from kraft.models.mixing.engine import Engine
+from kraft.models.mixing.presets import PRESETS, SMALL_BINARY, SMALL_TEXT
+from kraft.models.mixing.transforms import Calls, Transform
+from kraft.models.mixing.tree import NIBBLES
+from kraft.models.piece import Bytes
+
+TINY = 4096
+"""Below this size, describing a recipe costs more than choosing one gains."""
+SMALL = 32_000
+"""Below this size the same holds for a tree, and for ordinary text."""
+_QUICK_LEVEL = 2
+"""Up to this level binary data gets a tree too, which is a quarter faster and 3% larger."""
+_TRIAL_LEVEL = 6
+"""Higher levels rank the kinds as this one does."""
+_MIN_SAMPLE, _MAX_SAMPLE, _MAX_STRETCHES, _STRETCH_ROWS = 3_000, 150_000, 8, 6
+_PERCENT_AT_LENGTH = {Kind.TABLE: 95, Kind.RECORD: 96, Kind.LOG: 97, Kind.PROSE: 99}
+"""A sample flatters the kinds that learn fast, so the others get this allowance."""
+_RIVAL_PERCENT = {Kind.RECORD: 12}
+"""The allowance for a choice in use, 4 if not listed. A database's pages teach each other much."""
+
+_SHORT_STRIDE = 64
+
+_UNPRINTABLE = [byte for byte in range(1, 32) if byte not in b"\t\n\f\r\x1b"]
+_CR, _LF = b"\r\n"
+
+
+@dataclass(frozen=True)
+class Choice:
+    kind: Kind
+    separator: int = ord(",")
+    stride: int = 1
+    sample_bytes: int = 1
+
+
+NEAR_NOISE = Choice(Kind.PACKED, 0)
+"""Binary data with even counts, as another compressor leaves it."""
+
+
+def is_text(counts: Counts) -> bool:
+    """Zeros are neutral up to a point, since tar pads text with them."""
+    total = counts.sum()
+    printable = counts[_UNPRINTABLE].sum() * 100 < total - counts[0] and counts[0] * 2 < total
+    return bool(printable or is_wide(counts))
+
+
+def _line_end(counts: Counts) -> int:
+    """Some spreadsheets and old Macs end lines with a carriage return alone."""
+    return _CR if counts[_CR] > 2 * counts[_LF] else _LF
+
+
+def _text_choices(data: Bytes, counts: Counts) -> list[Choice]:
+    def percent(members: bytes) -> int:
+        return int(100 * counts[list(members)].sum() // counts.sum())
+
+    separator = max(b",\t;|", key=counts.__getitem__)
+    lines = counts[_line_end(counts)]
+    digits, separators = percent(b"0123456789"), percent(bytes([separator]))
+    if percent(b"ACGTNacgtn\r\n") >= 95:
+        return [Choice(Kind.DNA)]
+    if counts @ counts * 50 < counts.sum() ** 2 and not counts[128:].any():  # As even as base64.
+        return [Choice(Kind.DENSE)]
+    if digits < 4 and separators < 4 and not percent(b"<>{}=_\0"):
+        return [Choice(Kind.PROSE)]
+    choices = [Choice(Kind.MARKUP)]
+    if percent(b" ") < 2 and separators < 1:
+        choices.append(Choice(Kind.DENSE))
+    if digits < 15:
+        choices.append(Choice(Kind.PROSE))
+    if digits >= 4:
+        choices.append(Choice(Kind.LOG, ord(" ")))
+    if digits + separators >= 4 and counts[separator] >= lines * 9 // 10:
+        choices.append(Choice(Kind.TABLE, separator))
+    if lines * 1000 < counts.sum():
+        stride, rows = find_layout(data)[0], data[len(data) // 2 :][:_MAX_SAMPLE]
+        if 2 * np.count_nonzero(rows[stride:] == rows[:-stride]) > len(rows):
+            choices.append(Choice(Kind.RECORD, 0, stride))
+    return choices
+
+
+def _binary_choices(data: Bytes, counts: Counts) -> list[Choice]:
+    stride, sample_bytes = find_layout(data)
+    # Even bytes in no rows are not worth a slower model.
+    if stride <= 4 and counts @ counts * 256 * 2 < 3 * counts.sum() ** 2:
+        return [NEAR_NOISE]
+    choices = [Choice(kind, 0, stride, sample_bytes) for kind in (Kind.RECORD, Kind.RASTER)]
+    # A long stride may be chance. Without one, the records can also share a model with others.
+    if stride > _SHORT_STRIDE:
+        choices.append(Choice(Kind.RECORD, 0, 4))
+    # The commonest opcodes are the two moves, and the call.
+    if counts[[0x89, 0x8B]].sum() * 64 > counts.sum() and counts[0xE8] * 512 > counts.sum():
+        choices.append(Choice(Kind.X86))
+    if counts[32:127].sum() * 4 > counts.sum() * 3:
+        choices.append(Choice(Kind.MARKUP))
+    return choices
+
+
+def describe(
+    data: Bytes, counts: Counts, choice: Choice, level: int, small: bool
+) -> tuple[Bytes, Description]:
+    """Transform `data`, whose byte counts these are, and describe its model."""
+    size, classes = len(data), {}
+    transforms: list[Transform] = [Calls()] if choice.kind == Kind.X86 else []
+    if choice.separator not in (0, ord(",")):
+        classes = {ord(","): OTHER, choice.separator: SEPARATOR}
+    if choice.kind in TEXT_KINDS:
+        classes[_line_end(counts)] = NEWLINE
+    if choice.kind in TEXT_KINDS and (found := choose_pairs(data, counts)):
+        transforms.append(found[0])
+        classes |= found[1]
+    if small and choice.kind in (Kind.PROSE, Kind.MARKUP) and not transforms:
+        return data, Description(PRESETS[SMALL_TEXT])
+    for transform in transforms:
+        data = transform.apply(data)
+    changes = tuple(each for each in sorted(classes.items()) if DEFAULT_CLASSES[each[0]] != each[1])
+    recipe = recipe_for(choice.kind, level)
+    # Most contexts come again or are not worth keeping, and a smaller table is a faster one.
+    slots = max(len(data) * len(recipe.contexts) // (8 if level > 1 else 96), 1 << 15)
+    recipe = dataclasses.replace(
+        recipe,
+        classes=changes,
+        stride=choice.stride,
+        sample_bytes=choice.sample_bytes,
+        slot_bits=min(recipe.slot_bits, slots.bit_length()),
+        match_bits=min(recipe.match_bits, slots.bit_length() + 1),
+    )
+    tree = NIBBLES
+    if not small and (choice.kind in TEXT_KINDS or level <= _QUICK_LEVEL):
+        tree = build_tree(count_bytes(data) if transforms else counts, class_table(changes))
+    return data, Description(recipe, tree, tuple(transforms), size - len(data))
+
+
+def describe_tiny(data: Bytes) -> Description:
+    return Description(PRESETS[SMALL_TEXT if is_text(count_bytes(data)) else SMALL_BINARY])
+
+
+def count_bytes(data: Bytes) -> Counts:
+    # In slices, since NumPy widens its input to eight bytes each.
+    counts = np.zeros(256, np.int64)
+    for start in range(0, len(data), 1 << 16):
+        counts += np.bincount(data[start : start + (1 << 16)], minlength=256)
+    return counts
+
+
+def _sample(data: Bytes, size: int, stride: int) -> Bytes:
+    """A few stretches from across `data`, made of whole rows."""
+    parts = min(max(size // max(_STRETCH_ROWS * stride, 2 * _MIN_SAMPLE), 1), _MAX_STRETCHES)
+    length = -(-size // parts // (2 * stride)) * 2 * stride
+    middles = [len(data) * (2 * part + 1) // (2 * parts) for part in range(parts)]
+    starts = [max(middle - length // 2, 0) // (2 * stride) * 2 * stride for middle in middles]
+    return np.concatenate([data[start : start + length] for start in starts])
+
+
+def choose(data: Bytes, counts: Counts, level: int, rivals: list[Choice]) -> Choice:
+    """The best choice for `data`. One of `rivals`, being in use already, wins a near tie."""
+    text = is_text(counts)
+    own = _text_choices(data, counts) if text else _binary_choices(data, counts)
+    alike = [each for each in rivals if (each.kind in TEXT_KINDS) == text and each != NEAR_NOISE]
+    rivals = [each for each in rivals if each in alike or each in own]
+    choices = list(dict.fromkeys(rivals + own))
+    if len(choices) == 1 or own == [NEAR_NOISE]:
+        return own[0]
+    share = 20 if level <= _TRIAL_LEVEL else 4
+    size = min(max(len(data) // (share * len(choices)), _MIN_SAMPLE), _MAX_SAMPLE)
+    sample = _sample(data, size, max(choice.stride for choice in own))
+    sample_counts = count_bytes(sample)
+
+    def cost(choice: Choice) -> int:
+        transformed, description = describe(
+            sample, sample_counts, choice, min(level, _TRIAL_LEVEL), len(data) < SMALL
+        )
+        engine = Engine(description.recipe, description.tree, len(transformed))
+        weight = _PERCENT_AT_LENGTH.get(choice.kind, 100) if choice in own else 100
+        weight -= _RIVAL_PERCENT.get(choice.kind, 4) * (choice in rivals)
+        return engine.measure(transformed) * weight
+
+    return min(choices, key=cost)

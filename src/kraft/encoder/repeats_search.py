@@ -1,0 +1,104 @@
+"""Index a block, match it against itself and earlier blocks, and keep the matches that pay."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kraft.encoder.repeats_kernels import (
+    CONTEXT,
+    HASH_SHIFT,
+    MIN_GAP,
+    POSITION_MASK,
+    UNIQUE,
+    Numbers,
+    find_anchors,
+    find_matches,
+)
+from kraft.models.piece import Bytes
+
+# From these lengths on a match is always taken: within the block, and from an earlier one.
+_LONG_NEAR = 4096
+_LONG_FAR = 1024
+_SHORTEST = 16
+# Matches with gaps and changes of distance up to these form a run: one stretch, lightly edited.
+_RUN_GAP = 1024
+_RUN_DRIFT = 256
+# A run is taken if it covers this many unique anchors, and one more for every ten of its matches.
+_RUN_NOVELTY = 4
+_MATCHES_PER_ANCHOR = 10
+
+
+@dataclass(frozen=True)
+class IndexedBlock:
+    data: Bytes
+    position: int
+    table: Numbers
+
+    @property
+    def memory(self) -> int:
+        return self.data.nbytes + self.table.nbytes
+
+
+def index_block(
+    data: Bytes, position: int
+) -> tuple[IndexedBlock, Callable[[list[IndexedBlock]], Numbers]]:
+    """The block as a source, and a function that gives its copies, given the earlier sources."""
+    anchors = np.empty(len(data) // MIN_GAP + 1, np.int64)
+    anchors = anchors[: find_anchors(data, anchors)]
+    block = IndexedBlock(data, position, np.zeros(2 << len(anchors).bit_length(), np.int64))
+    matches = _matches(block, anchors, block)
+    near = _without_overlap(matches[_plainly_pays(matches, _LONG_NEAR)])
+
+    def search(earlier: list[IndexedBlock]) -> Numbers:
+        if not earlier:
+            return near
+        wanted = anchors
+        if len(near):
+            edges = np.searchsorted(near[:, :2].ravel(), anchors & POSITION_MASK, "right")
+            wanted = anchors[edges % 2 == 0]
+        # Only an anchor that never recurred is still in the table as it is.
+        is_unique = block.table[wanted >> HASH_SHIFT & len(block.table) - 1] == wanted
+        marked, unique = wanted | UNIQUE * is_unique, wanted[is_unique] & POSITION_MASK
+        chosen = [near]
+        for source in earlier:
+            far = _matches(block, marked, source)
+            chosen.append(far[_plainly_pays(far, _LONG_FAR) | _in_novel_run(far, unique), :3])
+        return _without_overlap(np.concatenate(chosen))
+
+    return block, search
+
+
+def _matches(block: IndexedBlock, anchors: Numbers, source: IndexedBlock) -> Numbers:
+    """A row (start, stop, distance, is noise) for each match. They may overlap."""
+    found = np.empty(4 * (len(anchors) + len(block.data) // MIN_GAP), np.int64)
+    seen, learn = np.zeros(256, np.int64), source is block
+    count = find_matches(block.data, anchors, source.data, source.table, learn, seen, found)
+    matches = found[:count].reshape(-1, 4)
+    matches[:, 2] = block.position - source.position - matches[:, 2]
+    return matches
+
+
+def _plainly_pays(matches: Numbers, long: int) -> NDArray[np.bool_]:
+    start, stop, _, noise = matches.T
+    return np.asarray((stop - start >= long) | (noise > 0))
+
+
+def _in_novel_run(matches: Numbers, unique: Numbers) -> NDArray[np.bool_]:
+    """Whether each match lies in a run of bytes that this block holds nowhere else."""
+    start, stop, distance, _ = matches.T
+    # An anchor counts only if all the bytes that it was picked by lie inside the match.
+    novelty = np.searchsorted(unique, stop + 1) - np.searchsorted(unique, start + CONTEXT)
+    breaks = np.zeros(len(matches), np.bool_)
+    breaks[1:] = (abs(np.diff(distance)) > _RUN_DRIFT) | (abs(start[1:] - stop[:-1]) > _RUN_GAP)
+    run = np.cumsum(breaks)
+    spare = np.bincount(run, np.maximum(novelty, 0)) - _RUN_NOVELTY
+    return np.asarray((spare * _MATCHES_PER_ANCHOR >= np.bincount(run))[run])
+
+
+def _without_overlap(matches: Numbers) -> Numbers:
+    """Each match from where those that start before it end, if enough of it is left."""
+    copies = matches[np.lexsort((-matches[:, 1], matches[:, 0])), :3]
+    copies[1:, 0] = np.maximum(copies[1:, 0], np.maximum.accumulate(copies[:-1, 1]))
+    return np.asarray(copies[copies[:, 1] - copies[:, 0] >= _SHORTEST])

@@ -1,0 +1,66 @@
+"""The steps of `neural.arithmetic` in vectors, for one position. They give the same bits.
+
+A row is `count` numbers from `start` on, and `count` is a multiple of sixteen.
+"""
+
+import math
+
+from kraft.jit import Array, f32, f64, i16, i32, inline, outline
+from kraft.jit.lanes import Vector, convert, load, reinterpret, splat, store
+from kraft.jit.moves import total
+from kraft.jit.products import PAIR_BYTES, greatest, pair_products, rounded
+from kraft.models.llm.constants import (
+    BEND,
+    LEVEL,
+    MANTISSA,
+    MIDDLE,
+    NORM_LEVELS,
+    SMALLEST_PEAK,
+)
+
+
+@inline
+def exp2(exponents: Vector) -> Vector:
+    bits = convert((min(max(exponents, -60.0), 60.0) + 127.0) * MANTISSA, i32)
+    offset = convert(bits & MANTISSA - 1, f32) - MIDDLE * MANTISSA
+    parabola = offset * offset + LEVEL * MANTISSA * MANTISSA
+    return parabola * (BEND / MANTISSA / MANTISSA) * reinterpret(bits, f32)
+
+
+@outline
+def step_of(row: Array, start: int, count: int, levels: int) -> float:
+    """The step at which a row just fills `levels`."""
+    peaks = splat(f32(SMALLEST_PEAK))
+    for index in range(start, start + count, 16):
+        peaks = max(peaks, reinterpret(reinterpret(load(row, index), i32) & 0x7FFFFFFF, f32))
+    return f32(greatest(peaks) * f32(1 / levels))
+
+
+@outline
+def make_whole(row: Array, start: int, count: int, levels: int, parts: int, out: Array) -> float:
+    """Write a row as whole numbers, `parts` to each of its `levels`, and return a level's step."""
+    step = step_of(row, start, count, levels)
+    for index in range(0, count, 16):
+        whole = rounded(load(row, start + index) / step * f32(parts))
+        store(out, index, convert(convert(whole, i32), i16))
+    return step
+
+
+@inline
+def root_mean_square(row: Array, count: int, epsilon: float) -> float:
+    step, squares = step_of(row, 0, count, NORM_LEVELS), splat(f64(0))
+    for index in range(0, count, 16):
+        whole = rounded(load(row, index) / step)
+        squares += convert(whole * whole, f64)
+    return f32(math.sqrt(f32(total(squares)) * f32(1 / count) * step * step + epsilon))
+
+
+@inline
+def panel_product(panel: Array, place: int, factors: Array, start: int, count: int) -> Vector:
+    """A row of int16 times sixteen columns, which lie a pair of rows at a time from `place` on."""
+    sums = splat(i32(0))
+    for first in range(0, count, 16):
+        for pair in range(8):
+            index = first + 2 * pair
+            sums += pair_products(panel, place + index * (PAIR_BYTES // 2), factors, start + index)
+    return sums

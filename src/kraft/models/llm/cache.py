@@ -1,0 +1,70 @@
+"""Quantised language models on disk, each under its hash, so that an archive can find its own.
+
+The cache is only a shortcut: what cannot be read is made again, and what cannot be written is not.
+"""
+
+import contextlib
+import json
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+import xxhash
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from kraft import __version__
+from kraft.errors import ModelError
+from kraft.jit.cache import cache_folder
+from kraft.models.llm.header import Identity
+from kraft.models.llm.model import LanguageModel
+from kraft.models.llm.shape import Shape
+from kraft.models.llm.vocabulary import Vocabulary
+from kraft.models.llm.weights import Weights
+
+
+def _entry(digest: bytes) -> Path:
+    return cache_folder() / "models" / f"{digest.hex()}.safetensors"
+
+
+def _note(sources: list[Path]) -> Path:
+    """The file that tells which entry was made from `sources`, as they are now."""
+    states = [(each.resolve(), each.stat()) for each in sources]
+    key = [(str(path), x.st_size, x.st_mtime_ns, x.st_ctime_ns) for path, x in states]
+    name = xxhash.xxh3_128_hexdigest(ascii((__version__, key)).encode())
+    return cache_folder() / "models" / f"{name}.source"
+
+
+def load(identity: Identity, device: str) -> LanguageModel | None:
+    """The cached model with this digest, if it is there and whole."""
+    try:
+        with safe_open(_entry(identity.digest), "pt") as file:
+            notes = file.metadata()
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        weights = Weights(Shape(**json.loads(notes["shape"])), tensors)
+        vocabulary = Vocabulary(notes["tokenizer"], weights.shape.vocabulary, int(notes["start"]))
+        model = LanguageModel(weights, vocabulary, identity.name, identity.revision, device)
+    except (OSError, SafetensorError, ModelError, ValueError, KeyError, TypeError):
+        return None
+    return model if model.identity == identity else None
+
+
+def digest_of(sources: list[Path]) -> bytes | None:
+    with contextlib.suppress(OSError):
+        return _note(sources).read_bytes()[:32]
+    return None
+
+
+def save(model: LanguageModel, weights: Weights, sources: list[Path]) -> None:
+    entry, vocabulary = _entry(model.identity.digest), model.vocabulary
+    notes = {
+        "shape": json.dumps(asdict(weights.shape)),
+        "tokenizer": vocabulary.description,
+        "start": str(vocabulary.start),
+    }
+    with contextlib.suppress(OSError, SafetensorError):
+        entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=entry.parent) as folder:
+            save_file(weights.tensors, draft := Path(folder, entry.name), notes)
+            draft.replace(entry)
+        _note(sources).write_bytes(model.identity.digest)

@@ -1,0 +1,69 @@
+"""Find the language model for a payload and decode it. PyTorch is imported only when needed."""
+
+import importlib
+import threading
+import weakref
+from typing import TYPE_CHECKING
+
+from kraft.errors import ModelError, ModelMismatchError
+from kraft.models.llm.header import Header, Identity
+from kraft.models.piece import Bytes, OutsideModel, Progress
+from kraft.support.wire import Fields
+
+if TYPE_CHECKING:
+    from kraft.models.llm.model import LanguageModel
+
+_EXTRA = "torch", "safetensors", "tokenizers", "huggingface_hub"
+_in_use: "weakref.WeakValueDictionary[bytes, LanguageModel]" = weakref.WeakValueDictionary()
+_finding = threading.Lock()
+
+
+def require_extra(*packages: str) -> None:
+    """Import these packages of the extra, or else those that a language model needs."""
+    for package in packages or _EXTRA:
+        try:
+            importlib.import_module(package)
+        except ImportError as error:
+            raise ModelError(
+                f"transformers need kraft's neural extra ({error}); "
+                "in kraft's source folder, run: pip install '.[neural]'"
+            ) from None
+
+
+def _needs(needed: Identity, reason: str) -> ModelMismatchError:
+    source = f"{needed.name}@{needed.revision}" if needed.revision else "FOLDER"
+    action = "download it and decompress" if needed.revision else "use the folder that holds it"
+    return ModelMismatchError(
+        f"it needs the language model {needed}, {reason}; "
+        f"to {action}, run: kraft -d --model {source} FILE"
+    )
+
+
+def _cached_model(needed: Identity) -> "LanguageModel":
+    require_extra()
+    from kraft.models.llm.sources import from_caches
+
+    with _finding:
+        model = _in_use.get(needed.digest) or from_caches(needed)
+        if model is None or model.identity.digest != needed.digest:
+            raise _needs(needed, "which is not in this machine's cache")
+        _in_use[needed.digest] = model
+    return model
+
+
+def decode(
+    payload: memoryview, size: int, progress: Progress, model: OutsideModel | None, threads: int
+) -> Bytes:
+    """Decode with `model`, or without one with the model in the cache that the payload names."""
+    needed = Header.read(Fields(payload), size).model
+    model = model or _cached_model(needed)
+    require_extra()
+    from kraft.models.llm.model import LanguageModel
+
+    if not isinstance(model, LanguageModel) or model.identity.digest != needed.digest:
+        raise _needs(needed, f"not {model.id}")
+    return model.decode(payload, size, progress, threads)
+
+
+def decoding_memory(payload: memoryview, size: int) -> int:
+    return Header.read(Fields(payload), size).mebibytes << 20

@@ -1,0 +1,84 @@
+"""The start of a language model's payload. Reading it needs neither PyTorch nor the model."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from kraft.errors import CorruptError
+from kraft.models.llm.pattern import Pattern
+from kraft.models.llm.tuning import Tuning
+from kraft.support.wire import Fields, varints
+
+DIGEST_BYTES = 16
+MAX_NAME_BYTES = 200
+MAX_STREAMS = 1024
+MAX_SIZE = 1 << 26
+_NAME = re.compile(rb"\w[\w./-]*")
+"""A name is shown as part of a command, so it holds nothing that a shell or terminal acts on."""
+
+
+class Identity(NamedTuple):
+    """A model as an archive names it. The digest alone decides whether a model is the right one."""
+
+    name: str
+    revision: str
+    """The hub's commit in hex. A model from a folder has none."""
+    digest: bytes
+
+    def __str__(self) -> str:
+        revision = f"revision {self.revision[:12]}, " if self.revision else ""
+        return f"{self.name} ({revision}hash {self.digest.hex()[:12]})"
+
+    def to_bytes(self) -> bytes:
+        texts = self.name.encode(), bytes.fromhex(self.revision)
+        return b"".join(varints(len(each)) + each for each in texts) + self.digest
+
+    @classmethod
+    def read(cls, fields: Fields) -> Self:
+        name = bytes(fields.take(fields.number("length of a model's name", 1, MAX_NAME_BYTES)))
+        if not _NAME.fullmatch(name):
+            raise CorruptError("the name of its model has characters that no name has")
+        revision = fields.take(fields.number("length of a revision", 0, 32))
+        return cls(name.decode(), revision.hex(), bytes(fields.take(DIGEST_BYTES)))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a text's tokens are shared among streams and predicted."""
+
+    tokens: int
+    streams: int
+    pattern: Pattern
+    tuning: Tuning
+
+    @property
+    def length(self) -> int:
+        """The tokens in the longest stream. The others have as many, or one fewer."""
+        return -(-self.tokens // self.streams)
+
+
+@dataclass(frozen=True)
+class Header:
+    model: Identity
+    plan: Plan
+    mebibytes: int
+    """The memory that decoding needs beside the model."""
+    layout: memoryview
+
+    def to_bytes(self) -> bytes:
+        plan = self.plan
+        counts = varints(plan.tokens, plan.streams)
+        models = plan.pattern.to_bytes() + plan.tuning.to_bytes()
+        sizes = varints(self.mebibytes, len(self.layout))
+        return self.model.to_bytes() + counts + models + sizes + self.layout
+
+    @classmethod
+    def read(cls, fields: Fields, size: int) -> Self:
+        if size > MAX_SIZE:
+            raise CorruptError(f"a piece declares {size} bytes, more than its model can hold")
+        model, tokens = Identity.read(fields), fields.number("number of tokens", 1, size)
+        streams = fields.number("number of streams", 1, min(tokens, MAX_STREAMS))
+        plan = Plan(tokens, streams, Pattern.read(fields), Tuning.read(fields))
+        mebibytes = fields.number("memory", 0, 1 << 24)
+        layout = fields.take(fields.number("length of the layout", 1, fields.remaining))
+        return cls(model, plan, mebibytes, layout)

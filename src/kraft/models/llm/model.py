@@ -1,0 +1,179 @@
+"""A pretrained language model as kraft's compressor."""
+
+import hashlib
+import math
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kraft.errors import CorruptError
+from kraft.models.llm import layout
+from kraft.models.llm.adaptive import MAX_TOKEN_BYTES
+from kraft.models.llm.flow import flow
+from kraft.models.llm.header import DIGEST_BYTES, MAX_SIZE, Header, Identity, Plan
+from kraft.models.llm.levels import LEVELS, plan_for
+from kraft.models.llm.tokens import Walk, memory_needed
+from kraft.models.llm.transformer import checked_transformer
+from kraft.models.llm.vocabulary import Vocabulary
+from kraft.models.llm.weights import Weights
+from kraft.models.piece import Bytes, Codec, EncodePieces, Piece, Progress, no_progress, silenced
+from kraft.models.spans import joined
+from kraft.support.wire import Fields
+
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\f\r\x1b"))
+_MIB = 1 << 20
+_SPELLED_AT_ONCE = 1 << 16
+
+
+class Coded(NamedTuple):
+    """A payload, and where its bits went."""
+
+    payload: bytes
+    token_bits: NDArray[np.float32]
+    token_ends: NDArray[np.int64]
+    """Where each token ends in the data."""
+
+
+def _is_text(data: bytes) -> bool:
+    """Whether a language model has a chance: at most a tenth is control codes or not UTF-8."""
+    readable = data.translate(None, _CONTROLS).decode(errors="ignore").encode()
+    return len(readable) * 10 >= len(data) * 9
+
+
+class _Reporter:
+    """Reports a share of the tokens as that share of the bytes."""
+
+    def __init__(self, progress: Progress, size: int, tokens: int) -> None:
+        self._progress, self._size, self._tokens, self._done = progress, size, tokens, 0
+
+    def __call__(self, tokens_done: int) -> None:
+        before, self._done = self._done, tokens_done * self._size // self._tokens
+        self._progress(self._done - before)
+
+
+class LanguageModel:
+    """A transformer and its vocabulary, as an `OutsideModel`."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        vocabulary: Vocabulary,
+        name: str,
+        revision: str = "",
+        device: str = "cpu",
+    ) -> None:
+        digest = hashlib.sha256(weights.digest() + vocabulary.digest()).digest()
+        self.identity = Identity(name, revision, digest[:DIGEST_BYTES])
+        self.transformer, self.vocabulary = checked_transformer(weights, device), vocabulary
+        self.files: list[Path] = []
+        # One text already keeps every core busy, and a second would double the memory.
+        self._turn = threading.Lock()
+
+    @property
+    def id(self) -> str:
+        """Its name, revision and hash, as messages give them."""
+        return str(self.identity)
+
+    def __repr__(self) -> str:
+        return f"<LanguageModel {self.id} on {self.transformer.device}>"
+
+    def image_coder(self, threads: int) -> None:
+        """A language model has none."""
+
+    def memory(self, size: int) -> int:
+        """The most that coding `size` bytes allocates, beside the model itself."""
+        shape = self.transformer.shape
+        return max(memory_needed(shape, plan_for(level, max(size, 1), shape)) for level in LEVELS)
+
+    def encode_pieces(
+        self, data: Bytes, level: int, plain: EncodePieces, progress: Progress, threads: int
+    ) -> list[Piece]:
+        """The pieces that `plain` gives, each coded by this model instead if that is smaller."""
+        pieces = []
+        for piece in plain(data, silenced(progress)):
+            text = joined(data, piece.spans).tobytes()
+            budget = len(piece.payload) - 1
+            if budget <= len(self.identity.to_bytes()) or not _is_text(text):
+                progress(len(text))
+            elif coded := self.encode(text, level, progress, threads, budget):
+                piece = Piece(Codec.LANGUAGE, piece.spans, coded.payload)
+            pieces.append(piece)
+        return pieces
+
+    def encode(
+        self,
+        text: bytes,
+        level: int,
+        progress: Progress = no_progress,
+        threads: int | None = None,
+        budget: float = math.inf,
+    ) -> Coded | None:
+        """The payload of `text`, or None as soon as it passes `budget` bytes."""
+        if not 0 < len(text) <= MAX_SIZE:
+            raise ValueError(f"a language model takes 1 to {MAX_SIZE} bytes at a time")
+        with self._turn:
+            flowed = flow(text)
+            tokens = self.vocabulary.tokenise(flowed.text)
+            plan = plan_for(level, len(tokens), self.transformer.shape)
+            gaps = memoryview(layout.encode(flowed))
+            header = Header(self.identity, plan, self._mebibytes(plan), gaps).to_bytes()
+            buffer = np.empty(MAX_TOKEN_BYTES * len(tokens) + 8, np.uint8)
+            walk = Walk(self.transformer, self.vocabulary, plan, buffer, tokens)
+            report = _Reporter(progress, len(text), plan.tokens)
+            with walk.run(threads) as passes:
+                for done, bits in passes:
+                    if len(header) + bits / 8 > budget:
+                        report(plan.tokens)
+                        return None
+                    report(done)
+        payload = header + walk.coder.finish()
+        ends = flowed.original_positions(np.cumsum(self.vocabulary.lengths[tokens]))
+        return Coded(payload, walk.bits, ends) if len(payload) <= budget else None
+
+    def decode(
+        self,
+        payload: memoryview,
+        size: int,
+        progress: Progress = no_progress,
+        threads: int | None = None,
+    ) -> Bytes:
+        """The `size` bytes of a payload that this model wrote."""
+        fields = Fields(payload)
+        header = Header.read(fields, size)
+        plan, code = header.plan, np.array(fields.rest(), np.uint8)
+        if plan.pattern.horizon * plan.pattern.block > self.transformer.shape.trained_length:
+            raise CorruptError("its attention reaches farther than its model was trained for")
+        # Old archives must pass, so no release may need twice what the first one did.
+        if self._mebibytes(plan) > 2 * header.mebibytes:
+            raise CorruptError("a piece needs far more memory than it declares")
+        with self._turn:
+            walk = Walk(self.transformer, self.vocabulary, plan, code)
+            report = _Reporter(progress, size, plan.tokens)
+            with walk.run(threads) as passes:
+                for done, bits in passes:
+                    if bits / 8 > len(code) + 8:
+                        raise CorruptError("the code of its tokens ends too early")
+                    report(done)
+        tokens, lengths = walk.tokens, self.vocabulary.lengths
+        if tokens.max() >= len(lengths) or lengths[tokens].sum() > size:
+            raise CorruptError(f"its tokens do not spell {size} bytes")
+        parts = np.array_split(tokens, 1 + len(tokens) // _SPELLED_AT_ONCE)
+        text = b"".join(self.vocabulary.spell(each.tolist()) for each in parts)
+        return layout.decode(header.layout, text, size)
+
+    def _mebibytes(self, plan: Plan) -> int:
+        return -(-memory_needed(self.transformer.shape, plan) // _MIB)
+
+    def costs(self, data: bytes, level: int = 6) -> NDArray[np.float64]:
+        """The bits that each byte costs. A token's bits are spread over its bytes.
+
+        The header and the line layout are left out.
+        """
+        coded = self.encode(bytes(data), level) if len(data) else None
+        if coded is None:
+            return np.zeros(0)
+        widths = np.diff(coded.token_ends, prepend=0)
+        return np.repeat(coded.token_bits / widths, widths)

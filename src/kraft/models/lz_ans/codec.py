@@ -1,0 +1,46 @@
+"""The payload of the dense family: a table of short copies, then the literals between them."""
+
+from kraft.errors import CorruptError
+from kraft.models.costs import Costs, Ledger, counted
+from kraft.models.lz_ans import copies, literals
+from kraft.models.piece import Bytes, Progress
+from kraft.models.tensors.streams import CODE, TABLE_MEMORY
+from kraft.support.wire import Fields
+
+_BYTES_PER_COPY = 128
+
+
+def encode(data: Bytes, table: copies.Table) -> bytes:
+    """The payload for `data`, given its copies from `copies.find`, or none."""
+    return b"".join([*copies.pack(table), *literals.pack(copies.take_literals(data, table))])
+
+
+def _read(fields: Fields, size: int) -> Bytes:
+    table = copies.read(fields, size)
+    between = literals.read(fields, size - copies.copied_size(table))
+    if fields.remaining:
+        raise CorruptError("spare bytes follow the literals of a piece")
+    return copies.assemble(between, table)
+
+
+def decode(payload: memoryview, size: int, progress: Progress) -> Bytes:
+    data = _read(Fields(payload.toreadonly()), size)
+    progress(size)
+    return data
+
+
+def decoding_memory(size: int) -> int:
+    return 3 * size + _BYTES_PER_COPY * min(size, copies.MOST_COPIES) + TABLE_MEMORY
+
+
+def measure(payload: memoryview, size: int) -> Costs:
+    ledger = Ledger(payload)
+    table = copies.read(ledger, size)
+    start = ledger.position
+    literals.read(ledger, size - copies.copied_size(table))
+    stored = ledger.numbers["kind of literals"] == [literals.Kind.STORED]
+    code = 0 if stored else ledger.numbers[f"length of {CODE}"][-1]
+    description = 1 if stored else len(payload) - start - code
+    return Costs(
+        "fixed tables for near-noise", counted(table.shape[1], "short repeat"), description
+    )

@@ -1,0 +1,171 @@
+"""Short repeats in bytes that are close to noise, where even four of them are worth a copy.
+
+A table of copies has three rows: the literals before each copy, its length, and its distance.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kraft.coders.interleaved import InterleavedAns, count_symbols
+from kraft.errors import CorruptError
+from kraft.jit import i64, inline, kernel, readonly, u32, u64
+from kraft.jit.lanes import load_word, select
+from kraft.models.arrays import tokens
+from kraft.models.arrays.bits import bit_length, pack_low_bits, restore_low_bits
+from kraft.models.piece import Bytes, Progress
+from kraft.models.tensors.streams import CODE, Parts, pack_symbols, read_symbols
+from kraft.support.wire import Fields, varints
+
+Table = NDArray[np.int64]
+
+NO_COPIES: Table = np.empty((3, 0), np.int64)
+SHORTEST = 4
+MOST_COPIES = 1 << 18
+_MAX_DETAIL = 3
+_MANY_COPIES = 512
+_SLICE = 1 << 20
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+# Most strings are remembered briefly, in the cache, and one in 32 for megabytes.
+_NEAR_BITS, _FAR_BITS, _RARITY_BITS = 14, 16, 5
+_BITS_BESIDE_SIZES = 9
+"""What a copy costs beside the bit lengths of its gap and distance."""
+
+
+@inline
+def _recall(data: Bytes, here: int, seen: NDArray[np.uint64]) -> int:
+    """Where the four bytes at `here` were last seen, or 0. An entry is a place, then its bytes."""
+    four = u64(u32(load_word(data, here)))
+    hashed = four * u64(_SPREAD) >> u64(64 - _FAR_BITS - _RARITY_BITS)
+    rare = hashed < u64(1 << _FAR_BITS)
+    place = select(
+        rare, hashed + u64(1 << _NEAR_BITS), hashed >> u64(_FAR_BITS + _RARITY_BITS - _NEAR_BITS)
+    )
+    entry, seen[place] = seen[place], u64(here) << u64(32) | four
+    return i64(select(u32(entry) == u32(four), entry >> u64(32), u64(0)))
+
+
+@kernel
+def _search(
+    data: Bytes,
+    first: int,
+    last: int,
+    seen: NDArray[np.uint64],
+    table: Table,
+    count: int,
+    done: int,
+) -> tuple[int, int]:
+    """Add the copies found from `first` to `last`. Returns their new count, and where they end."""
+    for here in range(first, min(last, len(data) - 7)):
+        there = _recall(data, here, seen)
+        if there and here >= done and count < table.shape[1]:
+            start, stop, distance = here, here + SHORTEST, here - there
+            while stop < len(data) and data[u64(stop)] == data[u64(stop - distance)]:
+                stop += 1
+            while start > max(done, distance) and data[start - 1] == data[start - 1 - distance]:
+                start -= 1
+            cost = bit_length(start - done) + bit_length(distance) + _BITS_BESIDE_SIZES
+            if 8 * (stop - start) >= cost:
+                table[0, count], table[1, count], table[2, count] = (
+                    start - done,
+                    stop - start,
+                    distance,
+                )
+                count, done = count + 1, stop
+    return count, done
+
+
+def find(data: Bytes, progress: Progress) -> Table:
+    """The copies that pay, taken greedily."""
+    seen = np.zeros((1 << _NEAR_BITS) + (1 << _FAR_BITS), np.uint64)
+    table = np.empty((3, min(len(data) // SHORTEST, MOST_COPIES)), np.int64)
+    data, count, done = readonly(data), 0, 0
+    for first in range(0, len(data), _SLICE):
+        count, done = _search(data, first, first + _SLICE, seen, table, count, done)
+        progress(0)
+    return table[:, :count].copy()
+
+
+@inline
+def _move(target: Bytes, start: int, source: Bytes, origin: int, count: int) -> None:
+    """From the first byte to the last, so that a copy that overlaps itself repeats."""
+    for offset in range(count):
+        target[u64(start + offset)] = source[u64(origin + offset)]
+
+
+@kernel
+def _take(literals: Bytes, data: Bytes, table: Table) -> None:
+    taken = done = 0
+    for index in range(table.shape[1]):
+        gap, length = table[0, index], table[1, index]
+        _move(literals, taken, data, done, gap)
+        taken, done = taken + gap, done + gap + length
+    _move(literals, taken, data, done, len(data) - done)
+
+
+@kernel
+def _assemble(data: Bytes, literals: Bytes, table: Table) -> None:
+    taken = done = 0
+    for index in range(table.shape[1]):
+        gap, length, distance = table[0, index], table[1, index], table[2, index]
+        _move(data, done, literals, taken, gap)
+        _move(data, done + gap, data, done + gap - distance, length)
+        taken, done = taken + gap, done + gap + length
+    _move(data, done, literals, taken, len(data) - done)
+
+
+def copied_size(table: Table) -> int:
+    return int(table[1].sum())
+
+
+def take_literals(data: Bytes, table: Table) -> Bytes:
+    """`data` without its copies."""
+    if not table.size:
+        return data
+    _take(literals := np.empty(len(data) - copied_size(table), np.uint8), readonly(data), table)
+    return literals
+
+
+def assemble(literals: Bytes, table: Table) -> Bytes:
+    """The inverse of `take_literals`, for a table that `read` has checked."""
+    if not table.size:
+        return literals
+    data = np.empty(len(literals) + copied_size(table), np.uint8)
+    _assemble(data, readonly(literals), table)
+    return data
+
+
+def _rows_of(count: int) -> Bytes:
+    return np.arange(3, dtype=np.uint8).repeat(count)
+
+
+def pack(table: Table) -> Parts:
+    if not (count := table.shape[1]):
+        return [varints(0)]
+    numbers, detail = table.copy(), 2 * (count >= _MANY_COPIES)
+    numbers[2, 1:] *= np.diff(table[2]) != 0
+    split, widths = np.empty(3 * count, np.int16), np.empty(3 * count, np.uint8)
+    _, highest = tokens.split(split, widths, numbers.ravel(), np.zeros(3 * count, np.bool_), detail)
+    symbols, rows = split.astype(np.uint8), _rows_of(count)
+    coder = InterleavedAns.from_counts(count_symbols(symbols, highest + 1, rows, 3), 10)
+    low_bits = pack_low_bits(numbers.ravel(), widths)
+    return [varints(count, detail), *pack_symbols(coder, symbols, rows), low_bits]
+
+
+def read(fields: Fields, size: int) -> Table:
+    """What `pack` stored, checked to stay within `size` bytes."""
+    if not (count := fields.number("number of short copies", 0, min(size, MOST_COPIES))):
+        return NO_COPIES
+    detail = fields.number("detail of short copies", 0, _MAX_DETAIL)
+    read_symbols(fields, symbols := np.empty(3 * count, np.uint8), _rows_of(count))
+    # Numbers then stay below 2**31, so that no sum wraps.
+    if symbols.max() >= 32 - detail << detail:
+        raise CorruptError("a short copy holds too large a number")
+    numbers, widths = np.empty(3 * count, np.int64), np.empty(3 * count, np.uint8)
+    tokens.join(numbers, widths, symbols.astype(np.int16), detail)
+    restore_low_bits(numbers, widths, fields.sized(CODE))
+    gap, length, distance = table = numbers.reshape(3, count)
+    distance[:] = distance[np.maximum.accumulate(np.arange(count) * (distance > 0))]
+    stop = np.cumsum(gap + length)
+    if stop[-1] > size or not length.all() or not distance[0] or (distance > stop - length).any():
+        raise CorruptError("a short copy lies outside its piece")
+    return table

@@ -1,0 +1,1 @@
+"""Reversible transforms, from bytes to the streams that models predict well, and back."""

@@ -1,0 +1,160 @@
+"""The planner knows each kind of content by its bytes."""
+
+import base64
+import gzip
+import io
+import lzma
+import tarfile
+
+import numpy as np
+import pytest
+import samples
+from archives import noise
+
+import kraft
+from kraft.encoder.cookbook import Kind, recipe_for
+from kraft.encoder.pieces import encode_pieces
+from kraft.encoder.strides import find_layout
+from kraft.models.mixing.codec import Description
+from kraft.models.mixing.recipe import Feature, Recipe
+from kraft.models.mixing.transforms import Calls, Pairs
+from kraft.models.piece import Codec, no_progress
+from kraft.support.wire import Fields
+
+
+def pieces_of(data, level=6):
+    return encode_pieces(np.frombuffer(data, np.uint8), level, no_progress)
+
+
+def description_of(piece):
+    return Description.read(Fields(piece.payload), sum(stop - start for start, stop in piece.spans))
+
+
+def features_of(piece):
+    return {term.feature for key in description_of(piece).recipe.all_keys() for term in key}
+
+
+@pytest.mark.parametrize("level", range(1, 10))
+@pytest.mark.parametrize("kind", Kind)
+def test_every_recipe_fits_the_format(kind, level):
+    recipe = recipe_for(kind, level)
+    assert Recipe.read(Fields(recipe.to_bytes())) == recipe
+
+
+@pytest.mark.parametrize("size", [11_000, 100_000])
+@pytest.mark.parametrize("kind", samples.KINDS)
+def test_the_default_beats_xz_on_every_kind(kind, size):
+    data = kind(size)
+    blob = kraft.compress(data)
+    assert kraft.decompress(blob) == data
+    assert len(blob) < len(lzma.compress(data, preset=6))
+
+
+def test_higher_levels_are_smaller():
+    data = samples.markup(200_000)
+    blobs = [kraft.compress(data, level) for level in (1, 6, 9)]
+    assert len(blobs[0]) > len(blobs[1]) > len(blobs[2])
+    assert kraft.decompress(b"".join(blobs)) == data * 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "feature"),
+    [
+        (samples.sentences, Feature.WORD1),
+        (samples.table, Feature.PLACE),
+        (samples.dna, Feature.BASES),
+        (samples.records, Feature.ABOVE),
+        (samples.raster, Feature.SAMPLE),
+    ],
+)
+def test_content_gets_the_features_that_suit_it(kind, feature):
+    (piece,) = pieces_of(kind(100_000))
+    assert feature in features_of(piece)
+
+
+@pytest.mark.parametrize(
+    ("kind", "transform"),
+    [(samples.russian, Pairs), (samples.utf16, Pairs), (samples.machine_code, Calls)],
+)
+def test_content_gets_its_transform(kind, transform):
+    (piece,) = pieces_of(kind(100_000))
+    assert [type(each) for each in description_of(piece).transforms] == [transform]
+
+
+def test_other_line_ends_and_separators_cost_next_to_nothing():
+    clean = samples.table(200_000)
+    for saved in [
+        clean.replace(b",", b";"),
+        clean.replace(b",", b"\t"),
+        clean.replace(b"\n", b"\r\n"),
+        clean.replace(b"\n", b"\r"),
+    ]:
+        assert len(kraft.compress(saved)) < 1.01 * len(kraft.compress(clean))
+
+
+@pytest.mark.parametrize(("kind", "stride"), [(samples.records, 23), (samples.raster, 300)])
+def test_the_stride_is_found(kind, stride):
+    assert find_layout(np.frombuffer(kind(100_000), np.uint8))[0] == stride
+
+
+def tar_of(members):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for member in members:
+            info = tarfile.TarInfo("member")
+            info.size = len(member)
+            tar.addfile(info, io.BytesIO(member))
+    return packed.getvalue()
+
+
+def test_a_tar_of_small_files_is_about_as_small_as_they_are_alone():
+    kinds = samples.sentences, samples.table, samples.records, samples.dna, samples.raster
+    members = [kind(30_000, seed) for seed in range(2) for kind in kinds]
+    alone = sum(len(kraft.compress(member)) for member in members)
+    assert len(kraft.compress(tar_of(members))) < 1.08 * alone
+
+
+def test_each_member_of_a_tar_gets_its_own_model():
+    members = [kind(300_000) for kind in (samples.sentences, samples.dna, noise, samples.raster)]
+    packed = tar_of(members)
+    stored, *modelled = pieces_of(packed)
+    assert stored.codec == Codec.STORED
+    assert 290_000 < len(stored.payload) <= 300_000
+    assert {Feature.WORD1, Feature.BASES, Feature.SAMPLE} <= set().union(
+        *map(features_of, modelled)
+    )
+    blob = kraft.compress(packed)
+    assert kraft.decompress(blob) == packed
+    assert len(blob) < 1.05 * sum(len(kraft.compress(member)) for member in members)
+
+
+def test_an_array_file_of_repeated_values_is_coded_as_bytes():
+    draw = np.random.default_rng(0)
+    phrases = draw.random((3000, 4))
+    file, array = io.BytesIO(), phrases[draw.integers(0, 3000, 12_000)].ravel()
+    np.save(file, array)
+    blob = kraft.compress(file.getvalue())
+    assert kraft.decompress(blob) == file.getvalue()
+    assert len(blob) < 1.15 * phrases.nbytes
+
+
+def test_rows_looked_up_in_a_table_cost_little_more_than_the_table():
+    draw = np.random.default_rng(0)
+    table = draw.random((50, 64), np.float32)
+    array = table[draw.integers(0, 50, 1000)]
+    blob = kraft.compress_array(array)
+    assert np.array_equal(kraft.decompress_array(blob), array)
+    assert len(blob) < 1.2 * table.nbytes
+
+
+def test_base64_costs_its_six_bits():
+    assert len(kraft.compress(base64.encodebytes(noise(150_000)))) < 1.01 * 150_000
+
+
+def test_an_array_of_repeated_rows_is_as_small_in_a_packed_file():
+    draw = np.random.default_rng(0)
+    rows = draw.integers(0, 255, (4, 144))[draw.integers(0, 4, 500)]
+    np.save(file := io.BytesIO(), (rows + draw.integers(0, 2, rows.shape)).astype(np.uint8))
+    blob = kraft.compress(packed := gzip.compress(file.getvalue()))
+    assert kraft.decompress(blob) == packed
+    assert len(blob) < 1.05 * len(kraft.compress(file.getvalue())) < len(packed)

@@ -1,0 +1,245 @@
+"""A slow decoder, written from docs/format/llm.md, agrees with the real one bit for bit."""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+
+import numpy as np
+from language_models import PROSE, TINY, logits_of, seeded_weights, some_tokens
+
+from kraft.models.llm.flow import flow
+from kraft.models.llm.header import Header
+from kraft.models.llm.pattern import Pattern
+from kraft.models.llm.transformer import Streams, Transformer
+from kraft.support.wire import Fields
+
+real = np.float32
+GOLDEN, WORD, LOG2_E = 0x9E3779B97F4A7C15, 2**64 - 1, math.log2(math.e)
+GRADES = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192
+
+
+def kept(x, levels):
+    step = max(np.abs(x).max(), real(2**-40)) * real(1 / levels)
+    return np.rint(x / step), step
+
+
+def dot(left, right):
+    return real(left.astype(np.int64) @ right.astype(np.int64))
+
+
+def exp2(x):
+    n = np.int32((np.clip(x, -60, 60) + 127) * 2**23)
+    d = real(n & 0x7FFFFF) - 125 * 2**15
+    return (d * d + real(1046 * 2**38)) * real(59 * 2**-54) * n.view(real)
+
+
+def mix(v):
+    for _ in range(3):
+        v = (v + 1) * GOLDEN & WORD
+        v ^= v >> 29
+    return v
+
+
+class SlowTransformer:
+    def __init__(self, weights, pattern):
+        self.shape, self.pattern, self.position = weights.shape, pattern, 0
+        self.tensors = {name: each.numpy() for name, each in weights.tensors.items()}
+        self.past = defaultdict(list)
+
+    def project(self, x, name):
+        gains = self.tensors.get(f"{name}.gains")
+        y = x if gains is None else x * gains
+        high, s = kept(y, 127)
+        low = np.rint((y / s - high) * 128)
+        if gains is not None:
+            q, step = kept(x, 65536)
+            mean = dot(q * q, np.ones(len(q))) * real(1 / len(q))
+            s /= np.sqrt(mean * step * step + real(self.shape.epsilon))
+        w, bias = self.tensors[name], self.tensors.get(f"{name}.bias", real(0))
+        return (dot(high, w) + dot(low, w) / 128) * s * self.tensors[f"{name}.steps"] + bias
+
+    def rotate(self, head, positions):
+        r = (positions * self.tensors["angles"] << 24) * (math.tau * 2**-64)
+        series = [1, 1]
+        for n in range(29, 1, -1):
+            series[n % 2] = 1 - series[n % 2] * (r * r) / (n * (n - 1))
+        (a, b), cos, sin = np.split(head, 2), real(series[0]), real(series[1] * r)
+        return np.concatenate([a * cos - b * sin, b * cos + a * sin])
+
+    def visible(self, layer, head):
+        p, b = self.pattern, self.position // self.pattern.block
+        recent, shift, drawn = max(b + 1 - p.window, 0), max(b + 1 - p.horizon, 0), set()
+        oldest = p.globals + shift
+        for c in range(max(recent - oldest - p.randoms, 0) + 1, recent - oldest + 1):
+            block = oldest + mix(mix(b << 32 | layer << 16 | p.seed) ^ c) % c
+            drawn.add(oldest + c - 1 if block in drawn else block)
+        for position, (key, step, *value) in enumerate(self.past[layer, head]):
+            block = position // p.block
+            if block < p.globals and shift:
+                yield *kept(self.rotate(key * step, shift * p.block), 127), *value
+            elif block < p.globals or block >= recent or block in drawn:
+                yield key, step, *value
+
+    def attend(self, query, layer, head):
+        keys, key_steps, values, steps = map(np.array, zip(*self.visible(layer, head), strict=True))
+        unit = max(each[3] for each in self.past[layer, head]) * real(1 / 120000)
+        q, step = kept(self.rotate(query, self.position), min(2**24 // (127 * len(query)), 2047))
+        scores = dot(keys, q) * key_steps * (step * real(LOG2_E / math.sqrt(len(q))))
+        weights = np.rint(exp2(scores - scores.max() + 24))
+        shares = np.rint(weights * steps / (dot(weights, np.ones(len(weights))) * unit))
+        return dot(shares, values) * unit
+
+    def logits_after(self, token):
+        shape = self.shape
+        x = self.tensors["embedding"][:, token] * self.tensors["embedding.steps"][token]
+        for n in range(shape.layers):
+            heads = self.project(x, f"{n}.heads").reshape(-1, shape.head_size)
+            for h, (key, value) in enumerate(zip(*np.split(heads[shape.heads :], 2), strict=True)):
+                self.past[n, h].append(
+                    (*kept(self.rotate(key, self.position), 127), *kept(value, 127))
+                )
+            sharing = shape.heads // shape.key_heads
+            mixed = [self.attend(heads[h], n, h // sharing) for h in range(shape.heads)]
+            x = x + self.project(np.concatenate(mixed), f"{n}.merge")
+            gates, signals = np.split(self.project(x, f"{n}.up"), 2)
+            x = x + self.project(gates / (exp2(gates * real(-LOG2_E)) + 1) * signals, f"{n}.down")
+        self.position += 1
+        return self.project(x, "output")
+
+
+def test_the_transformer_follows_the_specification():
+    weights = seeded_weights(TINY | {"model_type": "qwen2", "tie_word_embeddings": False})
+    pattern, tokens = Pattern(3, 2, 2, 2, 9, seed=5), some_tokens(1, 50)
+    slow = SlowTransformer(weights, pattern)
+    expected = np.array([slow.logits_after(token) for token in tokens[0].tolist()])
+    assert (logits_of(Transformer(weights), pattern, tokens)[0].numpy() == expected).all()
+
+
+def pow2(x):
+    return (np.int32(np.clip(x, -40, 20) * 2**23) + np.int32(0x3F800000)).view(real)
+
+
+def rarity(p):
+    return 32 - (int(min(p * 2**32, 2**31)) | 1).bit_length()
+
+
+def total(x):
+    sums = sum(x.reshape(-1, 16))
+    while len(sums) > 1:
+        sums = np.add(*np.split(sums, 2))
+    return sums[0]
+
+
+class SlowTokenDecoder:
+    """With the preset tuning."""
+
+    SLOPES = 32, 32, -24, 16, 16, -48, -128, 8
+    PARTNERS = 2, 2, 6, 2, 5, 6, 0, 5
+
+    def __init__(self, plan, vocabulary, code):
+        self.plan, self.code, self.cursor = plan, code + bytes(16), 8
+        self.offset, self.span = int.from_bytes(self.code[:8]), WORD
+        self.symbols = np.repeat(-2 - np.arange(plan.streams), 48 + plan.length).tolist()
+        self.rarities, self.sharpness = [0] * len(self.symbols), real(1)
+        self.bias, self.errors, self.count = np.zeros((3, -(-vocabulary // 256) * 256 + 256), real)
+        self.buckets, self.cells = defaultdict(list), defaultdict(real)
+
+    def votes(self, place):
+        past, bits = self.symbols, min(1 + len(self.symbols).bit_length(), 22)
+        for order, beyond in (1, 2), (2, 4), (4, 12), (12, 49):
+            h = 0
+            for symbol in past[place - order : place][::-1]:
+                h = (h + symbol + 1) * GOLDEN & WORD
+                h ^= h >> 32
+            bucket = self.buckets[order, h % 2**bits]
+            for other in bucket[::-1][:16]:
+                unequal = (n for n in range(48) if past[place - 1 - n] != past[other - 1 - n])
+                if order <= (length := next(unequal, 48)) < beyond:
+                    yield past[other], length, other
+            bucket.append(place)
+
+    def guesses(self, place, chance, hesitation):
+        votes, pattern = list(self.votes(place)), self.plan.pattern
+        for token in dict.fromkeys(each[0] for each in votes):
+            own = [each for each in votes if each[0] == token]
+            _, length, other = max(own, key=lambda each: each[1])
+            rivals = sum(each[1] >= length for each in votes) - 1
+            counts = length, len(own), rivals, sum(self.rarities[place - length : place])
+            traits = [bisect_right(GRADES, each) for each in counts]
+            traits += self.rarities[other] >> 1, rarity(chance[token]) >> 1
+            traits += int(0 < place - other < pattern.window * pattern.block), hesitation
+            cells, x = [(i, traits[i], traits[j]) for i, j in enumerate(self.PARTNERS)], real(-5.5)
+            for slope, cell in zip(self.SLOPES, cells, strict=True):
+                x = x + real(slope / 64 * cell[1]) + self.cells[cell]
+            yield token, pow2(x), cells
+
+    def symbol(self, slots):
+        ends = np.cumsum(slots).tolist()
+        u = self.span // ends[-1]
+        y = bisect_right(ends, min(self.offset // u, ends[-1] - 1))
+        self.offset, self.span = self.offset - u * (ends[y] - int(slots[y])), u * int(slots[y])
+        while self.span < 2**48:
+            self.offset = self.offset << 16 | int.from_bytes(self.code[self.cursor :][:2])
+            self.span, self.cursor = self.span << 16, self.cursor + 2
+        return y
+
+    def decode(self, n, logits):
+        place = n % self.plan.streams * (48 + self.plan.length) + 48 + n // self.plan.streams
+        logit = np.pad(logits, (0, len(self.bias) - len(logits)), constant_values=-1024)
+        e = logit * (self.sharpness * real(LOG2_E)) + self.bias
+        power = pow2(e - e.max())
+        top = 1 / total(power)
+        chance, mean, hesitation = (
+            power * top,
+            total(power * logit) * top,
+            min(rarity(top * top), 15),
+        )
+        guesses, other = (
+            list(self.guesses(place, chance, hesitation)),
+            (hesitation, self.rarities[place - 1] >> 1),
+        )
+        common = pow2(self.cells[other] - real(10.5))
+        each, whole = common / max(n, 1), 1 + common + sum(mass for _, mass, _ in guesses)
+        scale = 2**30 / whole
+        slots = np.int64((chance + self.count * each) * scale) + 1
+        for token, mass, _ in guesses:
+            slots[token] += int(mass * scale)
+        y = self.symbols[place] = self.symbol(slots)
+
+        counted, rate = self.count[y] * each, real(200 / 1024)
+        own = chance[y] + counted + sum(mass for token, mass, _ in guesses if token == y)
+        for token, mass, cells in guesses:
+            for cell in cells:
+                self.cells[cell] += (mass / own * (token == y) - mass / whole) * rate
+        self.cells[other] += (counted / own - common / whole) * rate
+        if y < len(logits):
+            self.sharpness += (
+                np.clip(logit[y] - mean, -16, 16) * (chance[y] / own) * real(4 / 65536)
+            )
+        d = (chance - (np.arange(len(chance)) == y)) * max(
+            (chance[y] + counted) / own, real(2**-20)
+        )
+        self.errors += np.abs(d)
+        self.bias -= d * (2000 / 1024 / (self.errors + 33 / 16) + 20 / 1024)
+        self.count[y] += 1
+        self.rarities[place] = rarity(chance[y])
+        return y
+
+
+def test_the_tokens_follow_the_specification(tiny):
+    text, vocabulary = PROSE[:350] + b"~" + PROSE[:150], tiny.vocabulary
+    fields = Fields(tiny.encode(text, 1).payload)
+    plan = Header.read(fields, len(text)).plan
+    decoder = SlowTokenDecoder(plan, vocabulary.size, bytes(fields.rest()))
+    streams, rows = (
+        Streams(tiny.transformer, plan.pattern, plan.streams, plan.length),
+        defaultdict(list),
+    )
+    inputs = some_tokens(plan.streams, 1).fill_(vocabulary.start)
+    for n in range(plan.tokens):
+        if (stream := n % plan.streams) == 0:
+            logits = tiny.transformer.logits(streams.advance(inputs))[:, 0].numpy()
+        rows[stream].append(token := decoder.decode(n, logits[stream]))
+        inputs[stream] = token if token < vocabulary.size else vocabulary.start
+    assert plan.streams == 3
+    assert b"".join(map(vocabulary.spell, rows.values())) == flow(text).text

@@ -1,5 +1,6 @@
-"""Numba as kraft uses it: cached kernels, the inline steps they are made of, and vectors."""
+"""Numba as kraft uses it: cached kernels, the inline steps they are made of, and SIMD vectors."""
 
+from kraft.jit import requirements  # noqa: F401  It must run before Numba is imported.
 from kraft.jit.compiler import (
     Array,
     Record,

@@ -1,14 +1,16 @@
-"""A disk cache for kernels that never serves stale code and never fails a run.
+"""A disk cache for kernels that never serves stale or damaged code and never fails a run.
 
 Numba's own cache misses edits to a callee in another file, raises where no folder is writable, and
 lets processes that start together overwrite each other's numbered entries. Here each entry is named
-by a hash of all that shapes its code, so whoever writes it writes the same thing.
+by a hash of all that shapes its code, so whoever writes it writes the same thing. An entry is
+one file: a checksum, then what Numba serialised. Its time of modification tells its last use.
 """
 
 import contextlib
 import functools
 import logging
 import os
+import pickle
 import re
 import sys
 import time
@@ -19,13 +21,29 @@ from typing import Any
 import numba
 import platformdirs
 import xxhash
-from numba.core.caching import IndexDataCacheFile, NullCache
+from numba.core import serialize
+from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+
+from kraft.errors import KraftError
+from kraft.jit.requirements import require_executable_memory
+from kraft.support import forks  # noqa: F401
+from kraft.support.outputs import new_file
 
 _log = logging.getLogger("kraft.jit")
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from kraft([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _IMPORTED_AT = time.time() - 0.05  # Files are stamped by a coarser clock.
+_WITHOUT_KERNEL_CODE = {
+    _PACKAGE / name
+    for name in ("errors.py", "jit/cache.py", "jit/requirements.py", "support/workers.py")
+}
+"""These shape no kernel, so neither they nor what they import is part of a kernel's key."""
+
+_ENTRY_NAME = re.compile(r".+-[0-9a-f]{32}\.(kernel|nbi|\d+\.nbc)")  # 0.1.0 left the last two.
+_CHECKSUM_BYTES = 16
+_DAY = 24 * 60 * 60
+_KEPT_UNUSED = 30 * _DAY
 
 
 def cache_folder() -> Path:
@@ -44,7 +62,7 @@ def _read(source: Path) -> tuple[str | None, list[Path]]:
         imported += [module / f"{name}.py" for name in re.findall(r"\w+", names)]
         if dotted:
             imported += [module.with_suffix(".py"), module / "__init__.py"]
-    return text, [each for each in imported if each.is_file()]
+    return text, [each for each in imported if each not in _WITHOUT_KERNEL_CODE and each.is_file()]
 
 
 @functools.cache
@@ -63,32 +81,65 @@ def _sources_hash(source: Path) -> str | None:
     return digest.hexdigest()
 
 
+def _checksum(entry: Path, content: bytes) -> bytes:
+    """It covers the name too, so that one kernel's entry cannot stand for another's."""
+    return xxhash.xxh3_128_digest(entry.name.encode() + content)
+
+
+def _load(entry: Path) -> bytes | None:
+    stored = entry.read_bytes()
+    checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    if checksum != _checksum(entry, content):
+        return None
+    with contextlib.suppress(OSError):
+        if entry.stat().st_mtime < time.time() - _DAY:
+            os.utime(entry)
+    return content
+
+
+@functools.cache
+def _prune(folder: Path) -> None:
+    """Remove the entries that have long been unused. Only a process that compiles pays for this."""
+    for entry in folder.iterdir():
+        with contextlib.suppress(OSError):
+            unused = time.time() - entry.stat().st_mtime
+            if unused > _KEPT_UNUSED and _ENTRY_NAME.fullmatch(entry.name):
+                entry.unlink()
+
+
 class KernelCache(NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
         self._source = Path(function.__code__.co_filename)
 
-    def _entry(self, signature: Any, codegen: Any) -> Any:
+    def _entry(self, signature: Any, codegen: Any) -> Path:
         compiler = sys.version, numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple()
         key = _sources_hash(self._source), signature, compiler
-        name = f"{self._name}-{xxhash.xxh3_128_hexdigest(repr(key).encode())}"
-        return IndexDataCacheFile(str(cache_folder() / "kernels"), name, source_stamp=None)
+        name = f"{self._name}-{xxhash.xxh3_128_hexdigest(repr(key).encode())}.kernel"
+        return cache_folder() / "kernels" / name
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        require_executable_memory()  # A process can give up the right at any time.
         # Numba's own cache refreshes the context here, which takes a third of a second. Only the
         # compiler needs that, and kernels that allocate.
         # An entry that cannot be read, for whatever reason, is compiled and written again.
         with contextlib.suppress(Exception):
-            if stored := self._entry(signature, context.codegen()).load(None):
-                return CompileResult._rebuild(context, *stored)
+            if content := _load(self._entry(signature, context.codegen())):
+                return CompileResult._rebuild(context, *pickle.loads(content))
+        if numba.config.DISABLE_JIT:
+            raise KraftError(
+                "NUMBA_DISABLE_JIT is set, but kraft's code runs only when it is compiled. "
+                "Unset the variable."
+            )
         _log.info("compiling %s", self._name)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals or not _sources_hash(self._source):
             return
+        entry, content = self._entry(signature, result.codegen), serialize.dumps(result._reduce())
         with contextlib.suppress(OSError):
-            (cache_folder() / "kernels").mkdir(mode=0o700, parents=True, exist_ok=True)
-            entry = self._entry(signature, result.codegen)
-            entry.flush()
-            entry.save(None, result._reduce())
+            entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _prune(entry.parent)
+            with new_file(entry, None, replace=True, sync=False) as file:
+                file.write(_checksum(entry, content) + content)

@@ -1,7 +1,7 @@
-"""Vectors as Numba values. LLVM lowers them to AVX-512, AVX2, SSE2 or NEON with equal results.
+"""SIMD vectors as Numba values. LLVM lowers them to AVX-512, AVX2, SSE2 or NEON with equal results.
 
 Operators work lane by lane and keep the vector's type: integers wrap, and a scalar operand is cast
-and spread over the lanes. Comparisons give a vector of booleans for `select`.
+and broadcast. Comparisons give a mask, a vector of booleans, for `select`.
 """
 
 import operator
@@ -18,13 +18,13 @@ from numba.extending import lower_builtin, models, register_model
 WIDTH = 16
 
 Vector = Any
-"""The annotation for a vector inside a kernel."""
+"""The annotation for a SIMD vector inside a kernel."""
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.intrinsic
 
 
 class Lanes(types.Type):  # type: ignore[misc]
-    """The Numba type of `count` numbers in one value."""
+    """The Numba type of a SIMD vector of `count` numbers."""
 
     def __init__(self, dtype: Any, count: int = WIDTH) -> None:
         self.dtype, self.count = dtype, count
@@ -42,8 +42,8 @@ def _is_float(lanes: Lanes) -> bool:
     return isinstance(lanes.dtype, types.Float)
 
 
-def _spread(context: Any, builder: Any, value: Any, source: Any, lanes: Lanes) -> Any:
-    """`value` as `lanes`: a vector as it is, a scalar in every lane."""
+def _broadcast(context: Any, builder: Any, value: Any, source: Any, lanes: Lanes) -> Any:
+    """`value` as a vector of type `lanes`. A scalar is broadcast."""
     if isinstance(source, Lanes):
         return value
     scalar = context.cast(builder, value, source, lanes.dtype)
@@ -53,7 +53,7 @@ def _spread(context: Any, builder: Any, value: Any, source: Any, lanes: Lanes) -
 
 
 def address_of(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: Lanes) -> Any:
-    """Where `lanes` lie at `index` of a contiguous array, checked under NUMBA_BOUNDSCHECK."""
+    """A pointer to the vector at `index` of a contiguous array, checked under NUMBA_BOUNDSCHECK."""
     view = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         last = builder.add(
@@ -126,18 +126,18 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
-    """A scalar in each of sixteen lanes of its own type."""
+    """Broadcast a scalar to a vector of sixteen of its own type."""
     lanes = Lanes(value)
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return _spread(context, builder, args[0], value, lanes)
+        return _broadcast(context, builder, args[0], value, lanes)
 
     return lanes(value), build
 
 
 @intrinsic
 def with_lane(_: Any, lanes: Any, index: Any, value: Any) -> Any:
-    """`lanes` with `value` in the lane at `index`."""
+    """The vector with `value` in the lane at `index`."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.insert_element(args[0], args[2], args[1])
@@ -169,7 +169,7 @@ def convert(_: Any, lanes: Any, dtype: Any) -> Any:
 
 @intrinsic
 def reinterpret(_: Any, lanes: Any, dtype: Any) -> Any:
-    """The same bits as lanes of `dtype`."""
+    """The same bits as a vector of `dtype`."""
     element = dtype.instance_type
     target = Lanes(element, lanes.count * lanes.dtype.bitwidth // element.bitwidth)
 
@@ -187,7 +187,7 @@ def select(_: Any, condition: Any, a: Any, b: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = zip(args[1:], signature.args[1:], strict=True)
         if isinstance(kind, Lanes):
-            values = [_spread(context, builder, value, source, kind) for value, source in pairs]
+            values = [_broadcast(context, builder, value, source, kind) for value, source in pairs]
         else:
             values = [context.cast(builder, value, source, kind) for value, source in pairs]
         result = builder.select(args[0], *values)
@@ -217,7 +217,7 @@ def _overload(
         lanes = _vector_among(*signature.args)
         assert lanes is not None
         pairs = zip(args, signature.args, strict=True)
-        x, y = (_spread(context, builder, value, source, lanes) for value, source in pairs)
+        x, y = (_broadcast(context, builder, value, source, lanes) for value, source in pairs)
         return emit(builder, lanes, x, y)
 
     infer_global(function)(Typing)

@@ -1,4 +1,4 @@
-"""Vector operations that move numbers between lanes, or between lanes and scattered memory.
+"""SIMD operations across lanes: reductions, masked loads and stores, gather, expand and compress.
 
 Each gives the same result on every processor. Where an instruction set lacks one, the choice of
 a substitute is made here, when the kernel is compiled.
@@ -73,7 +73,7 @@ def count_true(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def total(_: Any, lanes: Any) -> Any:
-    """The sum of the lanes, in a fixed order: the upper half is added to the lower, repeatedly."""
+    """The horizontal sum, in a fixed order: the upper half is added to the lower, repeatedly."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         add = builder.fadd if isinstance(lanes.dtype, types.Float) else builder.add
@@ -88,7 +88,7 @@ def total(_: Any, lanes: Any) -> Any:
 
 @intrinsic
 def running_total(_: Any, lanes: Any) -> Any:
-    """In each lane, the sum of the integers up to and including it."""
+    """The inclusive prefix sum of a vector of integers."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         vector = args[0]
@@ -219,7 +219,7 @@ def _parts(builder: Any, pointer: Any, mask: Any, size: int) -> Any:
 
 @intrinsic
 def expand_words(_: Any, array: Any, index: Any, mask: Any) -> Any:
-    """Deal the 16-bit words from `index` on to the lanes where `mask` holds, as uint32.
+    """Expand the 16-bit words from `index` on to the lanes where `mask` holds, as uint32.
 
     The other lanes are undefined. Requires 32 readable bytes.
     """

@@ -1,4 +1,4 @@
-"""Small tables that stay in registers, where a look-up is several times as fast as a gather."""
+"""Look-up tables in SIMD registers, where a permute is several times as fast as a gather."""
 
 import functools
 from typing import Any

@@ -1,4 +1,4 @@
-"""The vector operations of a quantised network. Each gives the same result on every processor."""
+"""The SIMD operations of a quantised network, with the same result on every processor."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ PAIR_BYTES = 2 * WIDTH
 def pair_products(_: Any, weights: Any, place: Any, factors: Any, index: Any) -> Any:
     """Sixteen int32: each of sixteen pairs of int8 from `place` on, times one pair of int16.
 
-    LLVM makes this one multiply-and-add of words for each register.
+    LLVM makes this one multiply-add (x86's pmaddwd) for each register.
     """
     lanes = Lanes(types.int32)
 

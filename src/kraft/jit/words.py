@@ -1,4 +1,4 @@
-"""Vectors of little-endian words in arrays of bytes, at any alignment."""
+"""SIMD vectors of little-endian words in arrays of bytes, at any alignment."""
 
 from typing import Any
 

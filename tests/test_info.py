@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, spatial, stats
 
-from kraft import info
+from kraft import coders, info
 from kraft.coders import Categorical, QuantizedGaussian, QuantizedLaplace
 from kraft.errors import DistributionError
 
@@ -27,13 +27,46 @@ def test_discrete_measures_match_scipy():
     entropy, kl = stats.entropy(P, base=2, axis=1), stats.entropy(P, Q, base=2, axis=1)
     assert np.allclose(info.entropy(P), entropy)
     assert np.allclose(info.kl(P, 7 * Q), kl)
-    assert np.allclose(info.kl(Categorical(P), Categorical(Q)), kl, atol=1e-3)
+    assert np.allclose(info.kl(Categorical(P), Categorical(Q)), kl)
     assert np.allclose(info.cross_entropy(P, Q), entropy + kl)
     assert np.allclose(info.f_divergence(P, Q, lambda t: t * np.log2(t)), kl)
     distance = spatial.distance.jensenshannon(P, Q, base=2, axis=1)
     assert np.allclose(info.jensen_shannon(P, Q), distance**2)
     assert np.isclose(info.total_variation(P[0], Q[0]), spatial.distance.cityblock(P[0], Q[0]) / 2)
     assert np.isclose(info.kl_bernoulli(0.2, 0.7), stats.entropy([2, 8], [7, 3], base=2))
+
+
+def test_distributions_are_measured_before_they_are_rounded_to_slots():
+    near, far, remote = (QuantizedGaussian(mean, 1, -50, 50) for mean in (0, 10, 45))
+    assert info.kl(near, far) == pytest.approx(68.4, abs=0.05)
+    assert info.f_divergence(near, far, lambda t: t * np.log2(t)) == pytest.approx(68.4, abs=0.05)
+    assert 1400 < info.kl(near, remote) < info.kl_gaussian(0, 1, 45, 1)
+    assert info.jensen_shannon(near, remote) == pytest.approx(1)
+    with pytest.raises(DistributionError, match="beyond"):
+        info.f_divergence(near, remote, lambda t: t * np.log2(t), at_zero=0, slope=np.inf)
+    assert info.kl(Categorical([1, 1]), Categorical(logits=[0, -1e4])) == pytest.approx(7212.475)
+    assert info.kl([1, 1], coders.Bernoulli(1 - 2**-40)) == pytest.approx(19)
+    assert info.entropy(coders.Uniform(3)) == pytest.approx(np.log2(3))
+    assert info.kl(near, [0] + [1] * 100) == np.inf
+    for certain in Categorical([1, 0]), coders.Bernoulli(0), coders.IntegerCdf([0, 5, 5]):
+        assert info.entropy(certain) == 0 and info.expected_length(certain, [1, 0]) == 1
+        assert info.kl(Categorical([1, 1]), certain) == np.inf
+        assert info.cross_entropy([1, 1], certain) == np.inf
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_bins_of_a_quantised_density_match_scipy(family):
+    quantized, density = getattr(coders, f"Quantized{family.title()}"), FAMILIES[family]
+    for mean, scale in (0.25, 2), (-50, 1), (0, 2.0**70):
+        bits = info.cross_entropy(np.eye(7), quantized(mean, scale, -3, 3))
+        tails = np.append(0, density.logsf(np.arange(-2.5, 3), mean, scale))
+        if scale < 10:
+            expected = tails + np.log(-np.expm1(np.diff(tails, append=-np.inf)))
+            assert np.allclose(bits, -expected / np.log(2), rtol=1e-9)
+        else:
+            assert np.allclose(bits, [1, *[70 - np.log2(density.pdf(0))] * 5, 1])
+    mixture = coders.Mixture([[1, 3], [1, 0]], [quantized(0, 2, -3, 3), quantized(1, 1, -3, 3)])
+    assert np.allclose(info.total_variation(mixture, mixture.frequencies()), 0, atol=1e-5)
 
 
 def test_joint_measures_match_scipy():

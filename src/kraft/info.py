@@ -2,6 +2,7 @@
 
 A distribution is probabilities or counts along the last axis, or one from `kraft.coders`. It is
 normalised first. Other axes broadcast, and give an array of results in place of a float.
+Measures work on logarithms, because a Gaussian's tail soon falls below the smallest float.
 """
 
 from collections.abc import Callable
@@ -60,10 +61,12 @@ def _result(values: Any) -> Result:
     return float(values) + 0.0 if np.ndim(values) == 0 else np.asarray(values) + 0.0  # No -0.0.
 
 
-def _normalised(p: Values) -> Reals:
-    weights = as_weights(p.frequencies() if isinstance(p, Distribution) else p)
-    scaled = weights / weights.max(-1, keepdims=True)
-    return np.asarray(scaled / scaled.sum(-1, keepdims=True))
+def _logs(p: Values) -> Reals:
+    """The normalised log2 probabilities. Only an impossible symbol has minus infinity."""
+    with np.errstate(divide="ignore"):
+        logs = p._log_weights() if isinstance(p, Distribution) else np.log2(as_weights(p))
+    logs = logs - logs.max(-1, keepdims=True)
+    return np.asarray(logs - np.log2(np.exp2(logs).sum(-1, keepdims=True)))
 
 
 def _together(*arrays: Reals) -> tuple[Reals, ...]:
@@ -82,32 +85,32 @@ def _aligned(p: Reals, other: Reals) -> tuple[Reals, ...]:
 def _pair(p: Values, q: Values) -> tuple[Reals, ...]:
     if isinstance(p, Distribution) and isinstance(q, Distribution) and p.low != q.low:
         raise DistributionError(f"the alphabets start at different symbols, {p.low} and {q.low}")
-    return _aligned(_normalised(p), _normalised(q))
+    return _aligned(_logs(p), _logs(q))
 
 
-def _log2_where(values: Reals, wanted: NDArray[np.bool_]) -> Reals:
-    """The logarithm, or 0 where it is not wanted, so that 0 log 0 is 0."""
-    with np.errstate(divide="ignore"):
-        return np.log2(np.where(wanted, values, 1.0))
+def _expectation(log_p: Reals, values: Reals) -> Reals:
+    """Impossible symbols add nothing. An infinite value of any other makes the mean infinite."""
+    values = np.where(log_p > -np.inf, values, 0)
+    infinite = values == np.inf
+    mean = (np.exp2(log_p) * np.where(infinite, 0, values)).sum(-1)
+    return np.where(infinite.any(-1), np.inf, mean)
 
 
-def _cross_entropy(p: Reals, q: Reals) -> Reals:
-    return np.asarray(-(p * _log2_where(q, p > 0)).sum(-1))
-
-
-def _kl(p: Reals, q: Reals) -> Reals:
-    return np.asarray(np.maximum((p * (_log2_where(p, p > 0) - _log2_where(q, p > 0))).sum(-1), 0))
+def _kl(log_p: Reals, log_q: Reals) -> Reals:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.maximum(_expectation(log_p, log_p - log_q), 0))
 
 
 def entropy(p: Values) -> Result:
     """The least expected bits for a symbol drawn from `p`."""
-    p = _normalised(p)
-    return _result(_cross_entropy(p, p))
+    log_p = _logs(p)
+    return _result(_expectation(log_p, -log_p))
 
 
 def cross_entropy(p: Values, q: Values) -> Result:
     """The expected bits for a symbol drawn from `p` and coded by `q`. It may be infinite."""
-    return _result(_cross_entropy(*_pair(p, q)))
+    log_p, log_q = _pair(p, q)
+    return _result(_expectation(log_p, -log_q))
 
 
 def kl(p: Values, q: Values) -> Result:
@@ -122,14 +125,15 @@ def _joint(joint: Values) -> Reals:
             "a joint distribution needs a row for each x and a column for each y"
         )
     flat = table.reshape(*table.shape[:-2], table.shape[-2] * table.shape[-1])
-    return _normalised(flat).reshape(table.shape)
+    return np.exp2(_logs(flat)).reshape(table.shape)
 
 
 def conditional_entropy(joint: Values) -> Result:
     """H(Y | X), from `joint[x, y]`."""
     table = _joint(joint)
-    given_x = table / np.maximum(table.sum(-1, keepdims=True), np.finfo(np.float64).tiny)
-    return _result(_cross_entropy(table, given_x).sum(-1))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        surprise = -np.log2(table / table.sum(-1, keepdims=True))
+        return _result(_expectation(np.log2(table), surprise).sum(-1))
 
 
 def mutual_information(joint: Values) -> Result:
@@ -140,14 +144,15 @@ def mutual_information(joint: Values) -> Result:
 
 def total_variation(p: Values, q: Values) -> Result:
     """The largest difference between the probabilities of one event, from 0 to 1."""
-    p, q = _pair(p, q)
+    p, q = np.exp2(_pair(p, q))
     return _result(abs(p - q).sum(-1) / 2)
 
 
 def jensen_shannon(p: Values, q: Values) -> Result:
     """The mean divergence from their mean, from 0 to 1 bit. Its square root is a metric."""
-    p, q = _pair(p, q)
-    return _result((_kl(p, (p + q) / 2) + _kl(q, (p + q) / 2)) / 2)
+    log_p, log_q = _pair(p, q)
+    log_mean = np.logaddexp2(log_p, log_q) - 1
+    return _result((_kl(log_p, log_mean) + _kl(log_q, log_mean)) / 2)
 
 
 def f_divergence(
@@ -163,18 +168,23 @@ def f_divergence(
     Where p is 0 it needs `at_zero`, the limit of f at 0, unless `f` can be evaluated there. Where
     only q is 0 it needs `slope`, the limit of f(t) / t at infinity.
     """
-    p, q = _pair(p, q)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = np.where(q > 0, p / q, 1.0)
+    log_p, log_q = _pair(p, q)
+    p, q, in_p, in_q = np.exp2(log_p), np.exp2(log_q), log_p > -np.inf, log_q > -np.inf
+    with np.errstate(all="ignore"):
+        ratios = np.where(in_q, np.exp2(log_p - log_q), 1.0)
         values = np.asarray(f(ratios), np.float64)
         if at_zero is not None:
             values = np.where(ratios == 0, at_zero, values)
-        elif np.isnan(values[ratios == 0]).any():
+        elif np.isnan(values[in_q & ~in_p]).any():
             raise DistributionError("p is 0 somewhere and f(0) is NaN: give its limit as at_zero=")
-        if slope is None and p[q == 0].any():
+        if slope is None and (in_p & ~in_q).any():
             raise DistributionError("q is 0 where p is not: give the limit of f(t) / t as slope=")
-        beyond = np.where((q == 0) & (p > 0), p * (slope or 0.0), 0.0)
-    return _result((q * values + beyond).sum(-1))
+        # Each term is weighed by the larger probability, since the smaller may underflow.
+        values = np.where(in_q, values / np.maximum(ratios, 1), slope or 0.0)
+    if (in_p & in_q & (p + q > 0) & ~np.isfinite(values)).any():
+        raise DistributionError("p / q or f(p / q) is beyond a float's range: narrow the alphabet")
+    values = np.where(in_p & in_q & (p + q == 0), 0, values)
+    return _result(_expectation(np.maximum(log_p, log_q), values))
 
 
 def _finite(*parameters: Values) -> tuple[Reals, ...]:
@@ -240,5 +250,4 @@ def kraft_sum(lengths: Values, radix: int = 2) -> Result:
 
 def expected_length(p: Values, lengths: Values) -> Result:
     """The mean codeword length, which is infinite if a possible symbol has no codeword."""
-    p, lengths = _aligned(_normalised(p), _lengths(lengths))
-    return _result((p * np.where(p > 0, lengths, 0)).sum(-1))
+    return _result(_expectation(*_aligned(_logs(p), _lengths(lengths))))

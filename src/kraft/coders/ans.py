@@ -1,4 +1,4 @@
-"""ANS: a stack, whose symbols come out in the reverse of the order in which they went in."""
+"""rANS (Duda, 2013): a stack, whose symbols come out in the reverse of their order."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kraft.coders.coder_batch import CoderBatch, Count, written
 from kraft.coders.distribution import Distribution, Int32s
 from kraft.coders.inputs import Payload, Values, as_payload
 from kraft.coders.range_steps import CURSOR, Buffer, Coder
 from kraft.coders.steps import STATE
-from kraft.coders.streams import Count, Streams, written
 
 
-def _stacks(payloads: Sequence[Payload]) -> Streams:
+def _stacks(payloads: Sequence[Payload]) -> CoderBatch:
     numbers = [as_payload(each).tobytes().rstrip(b"\0") for each in payloads]
-    streams = Streams(list(map(as_payload, numbers)), stack=True)
+    streams = CoderBatch(list(map(as_payload, numbers)), stack=True)
     for coder, number in zip(streams.states, numbers, strict=True):
         cursor = max(len(number) - 7, 0) // 2 * 2  # The state is the last seven or eight bytes.
         coder[STATE], coder[CURSOR] = int.from_bytes(number[cursor:], "little"), cursor

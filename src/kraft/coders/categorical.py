@@ -55,9 +55,8 @@ class Categorical(Tabulated):
             checked_range(self.low, self.low + count - 1)
         self.shape, self.high = shape[:-1], self.low + count - 1
         if array.size == count:
-            self._tables = self._only_table = self._tabulate(
-                array.ravel() if self.shape else array, 0
-            )
+            self._row = array.flatten()
+            self._tables = self._only_table = self._tabulate(self._row, 0)
         else:
             self._rows = readonly(array).reshape(-1, count)
             self._places = np.arange(len(self._rows), dtype=np.int64).reshape(self.shape)
@@ -71,6 +70,15 @@ class Categorical(Tabulated):
         count = self.high - self.low + 1
         sizes = [np.diff(table[STARTS : STARTS + count + 1]) for table in tables]
         return np.array(sizes, np.int64).reshape(*self.shape, count)
+
+    def _log_weights(self) -> NDArray[np.float64]:
+        if self._rows is not None:
+            self._check_unchanged(self._rows)
+            for number, row in enumerate(self._rows):
+                self._tabulate(row, number)  # It refuses a bad row.
+        given = (self._row if self._rows is None else self._rows).astype(np.float64)
+        logs: NDArray[np.float64] = given / np.log(2) if self._logits else np.log2(given)
+        return logs.reshape(*self.shape, self.high - self.low + 1)
 
     def _tabulate(self, row: Row, number: int) -> Tables:
         table = np.empty(len(row) * 3 // 2 + TABLE_SPARE, _INT64)
@@ -90,11 +98,14 @@ class Categorical(Tabulated):
         given = self._given(self._rows, layout)
         return self._checked(read_by_rows(batch, symbols, given), given)
 
-    def _given(self, rows: NDArray[np.floating], layout: Shape) -> Rows:
+    def _check_unchanged(self, rows: NDArray[np.floating]) -> None:
         if _sample_of(rows) != self._sample:
             raise DistributionError(
                 f"the {self._name} have changed since this Categorical was made: give it a copy"
             )
+
+    def _given(self, rows: NDArray[np.floating], layout: Shape) -> Rows:
+        self._check_unchanged(rows)
         weights = np.empty(rows.shape[1] + WIDTH, np.float32)
         return rows, spread(self._places, layout), weights, self._logits, self.low
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from kraft.coders.ans import AnsStack
 from kraft.coders.codec import Codec
+from kraft.coders.coder_batch import Count, shape_of
 from kraft.coders.distribution import Distribution
 from kraft.coders.inputs import Values, as_integers
-from kraft.coders.streams import Count, shape_of
 from kraft.errors import DistributionError, SymbolError
 
 CodecLike = Codec | Distribution

@@ -24,9 +24,10 @@ def _table_at(indexes: Symbols | None, position: int) -> int:
 
 @kernel
 def count_into(counts: Counts, symbols: Symbols, indexes: Symbols | None, low: int = 0) -> None:
-    """Add each symbol to `counts[any copy, table, symbol - low]`. The last column takes strangers.
+    """Add each symbol to `counts[any copy, table, symbol - low]`.
 
-    Neighbours go to different copies, so that a run does not wait on one counter.
+    The last column counts symbols out of range. Neighbours go to different copies, so that a run
+    does not wait on one counter.
     """
     last_table, last_symbol = u64(counts.shape[1] - 1), u64(counts.shape[2] - 1)
     for first in range(0, len(symbols), COPIES):

@@ -1,8 +1,8 @@
 """The standard Gaussian, Laplace and logistic distribution functions, as tables.
 
-A curve is 4,096 straight pieces between whole numbers of slots, so it never falls, whatever the
-rounding. The tables come from `+ - * /` alone, and so are the same on every machine. They are
-part of the format.
+A curve is a piecewise linear CDF: 4,096 straight pieces between whole numbers of slots, so it
+never falls, whatever the rounding. The tables come from `+ - * /` alone, and so are the same on
+every machine. They are part of the format.
 """
 
 import numpy as np

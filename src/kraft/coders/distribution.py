@@ -51,11 +51,22 @@ class Distribution:
 
     def frequencies(self) -> NDArray[np.int64]:
         """The slots of each symbol from `low` to `high`, along a new last axis."""
-        if self._ragged:
-            raise DistributionError("this distribution has no single range of symbols to list")
+        self._check_listable()
         every = np.arange(self.low, self.high + 1).reshape(-1, *(1 for _ in self.shape))
         symbols = as_integers(np.broadcast_to(every, (len(every), *self.shape)))
         return np.moveaxis(self._sizes_of(symbols).reshape(symbols.shape), 0, -1)
+
+    def _log_weights(self) -> NDArray[np.float64]:
+        """For `kraft.info`: log2 of the weights as given, before they were rounded to slots.
+
+        They are laid out as `frequencies` are, and need not add up to one. Equal, by default.
+        """
+        self._check_listable()
+        return np.zeros((*self.shape, self.high - self.low + 1))
+
+    def _check_listable(self) -> None:
+        if self._ragged:
+            raise DistributionError("this distribution has no single range of symbols to list")
 
     def _sizes_of(self, symbols: Int32s) -> NDArray[np.int64]:
         return (self._encode(symbols) & np.uint64(TOTAL - 1)).view(np.int64) + 1

@@ -19,6 +19,7 @@ from kraft.coders.distribution import (
     Floats,
     Int32s,
     Shape,
+    as_floats,
     checked_range,
     element,
     parameter,
@@ -65,6 +66,10 @@ class Bernoulli(Distribution):
     def __init__(self, probability: Values) -> None:
         self._probability = parameter(probability, "probability", 0.0, 1.0, "from 0 to 1")
         self.shape, self.low, self.high = self._probability.shape, 0, 1
+        self._unrounded = as_floats(probability, "probability").astype(np.float64)
+
+    def _log_weights(self) -> NDArray[np.float64]:
+        return np.log2(np.stack([1 - self._unrounded, self._unrounded], -1), dtype=np.float64)
 
     def _intervals(self, symbols: Int32s, layout: Shape) -> tuple[Intervals, int]:
         intervals = np.empty((len(symbols), 1), np.uint64)

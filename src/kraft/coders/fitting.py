@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kraft.coders.curves import GAUSSIAN, LAPLACE, LOGISTIC, Reals
+from kraft.coders.densities import log_density
 from kraft.coders.distribution import MAX_ALPHABET, Distribution
 from kraft.coders.inputs import Values, as_integers, as_reals, as_weights, refuse_strangers
 from kraft.errors import DistributionError
-
-Reals = NDArray[np.float64]
 
 _MAX_ROUNDS = 1000
 
@@ -106,12 +106,11 @@ def fit_logistic(samples: Values, weights: Values = None) -> Fit:
     return Fit(float(centre - unit * line[1] / line[0]), float(unit / line[0]))
 
 
-_FAMILIES: dict[str, tuple[Callable[[Reals, Reals], Fit], Callable[[Reals], Reals]]] = {
-    "gaussian": (fit_gaussian, lambda z: -z * z / 2),
-    "laplace": (fit_laplace, lambda z: -abs(z)),
-    "logistic": (fit_logistic, lambda z: -z - 2 * np.logaddexp(0, -z)),
+_FAMILIES = {
+    "gaussian": (fit_gaussian, GAUSSIAN),
+    "laplace": (fit_laplace, LAPLACE),
+    "logistic": (fit_logistic, LOGISTIC),
 }
-"""Each family's fit, and its log-density up to a constant."""
 
 
 def fit_mixture(
@@ -129,7 +128,7 @@ def fit_mixture(
         raise DistributionError(
             f"a mixture needs 1 to {len(ordered)} components, of a family in {list(_FAMILIES)}"
         )
-    fit, log_density = _FAMILIES[family]
+    fit, kind = _FAMILIES[family]
     x, counts = np.unique(ordered, return_counts=True)
     least = np.diff(x).min() / 4 if len(x) > 1 else 0.25
     fits = [fit_gaussian(part) for part in np.array_split(ordered, components)]
@@ -137,7 +136,7 @@ def fit_mixture(
     for _ in range(_MAX_ROUNDS):
         means, scales = np.array(fits).T
         scales = np.maximum(scales, least)
-        joint = np.log(weights / scales) + log_density((x[:, None] - means) / scales)
+        joint = np.log(weights / scales) + log_density(kind, (x[:, None] - means) / scales)
         each = np.logaddexp.reduce(joint, axis=1)
         if (likelihood := counts @ each / len(ordered)) < best + 1e-6:
             break

@@ -1,4 +1,7 @@
-"""ANS in vectors, for long runs of symbols from fixed tables."""
+"""Interleaved rANS (Giesen, 2014), for long runs of symbols from static tables.
+
+A lane is one of the interleaved states. Sixteen of them fill a SIMD vector.
+"""
 
 import functools
 from typing import Any, Self

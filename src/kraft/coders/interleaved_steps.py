@@ -1,11 +1,11 @@
-"""ANS on sixteen states at a time, for use inside Numba kernels.
+"""Interleaved rANS on a SIMD vector of sixteen states, for use inside Numba kernels.
 
-This is Duda's range variant. A state x lies in [2**16, 2**32). A symbol that owns `size` of the
-2**precision slots from `start` on takes it to
+A state x lies in [2**16, 2**32). A symbol that owns `size` of the 2**precision slots from
+`start` on takes it to
 
     (x // size << precision) + x % size + start
 
-after shedding the low 16 bits if that would overflow. All lanes share one stack of 16-bit words,
+after emitting the low 16 bits if that would overflow. All states share one stack of 16-bit words,
 which the encoder grows upwards from the last symbol to the first and the decoder takes down.
 """
 

@@ -1,6 +1,6 @@
-"""Long messages from one table, by ANS in vectors.
+"""Long messages from one table, by interleaved rANS.
 
-The vectors have too few slots for rare symbols. Those are pooled as one symbol, and the range
+Its tables have too few slots for rare symbols. Those are pooled as one symbol, and the range
 coder then says which of them it was, so that little is lost to rounding.
 """
 
@@ -21,13 +21,13 @@ from kraft.support.wire import Fields, varints
 
 BY_RANGE_CODER = 0
 _MIN_COUNT = _MAX_ALPHABET = 1 << 16
-_TOLERANCE = 0.00045  # Vectors are used only if the payload is then this near the ideal length.
+_TOLERANCE = 0.00045  # Interleaving is used only if the payload stays this near the ideal.
 _LANE_BYTES, _HEADER_BYTES = 3.2, 6
 _RARE_BITS = 2  # A symbol is worth pooling if it would get under 2**2 slots.
 
 
 def is_long(distribution: Distribution, count: int) -> bool:
-    """Whether the payload may be in vectors, and so starts with a byte that says if it is.
+    """Whether the payload may be interleaved, and so starts with a byte that says if it is.
 
     A decoder asks the same, so this is part of the format.
     """

@@ -5,12 +5,12 @@ import math
 import numpy as np
 import xxhash
 
+from kraft.coders.coder_batch import Count, check_distribution, shape_of
 from kraft.coders.distribution import Distribution, Int32s
 from kraft.coders.inputs import Payload, Values, as_integers, as_native_integers, as_payload
 from kraft.coders.interleaved_steps import MAX_PRECISION
 from kraft.coders.long_messages import BY_RANGE_CODER, decode_long, is_long, try_encode_long
 from kraft.coders.range_coder import RangeDecoder, RangeEncoder
-from kraft.coders.streams import Count, check_distribution, shape_of
 from kraft.errors import CorruptError, SymbolError
 from kraft.jit import readonly
 from kraft.support.wire import Fields

@@ -15,16 +15,16 @@ from kraft.support.wire import Fields, varints
 
 Numbers = NDArray[np.int64]
 
-_EVEN = 1 << 15
+_HALF = 1 << 15
 _MAX_LEVEL = 62
 _MAX_BYTES_EACH = 80  # a walk over every level, with each step as unlikely as it can be
 _CHANGES, _TO_ZERO, _RISES, _STOPS, _CONTEXTS = 0, 2, 3, 4, 7
-_MEMORY = 255
+_MAX_COUNT = 255
 
 
 @inline
-def _code_bit(coder: Coder, buffer: Buffer, chance: int, bit: int, decoding: bool) -> int:
-    bit = range_steps.code_bit(coder, buffer, chance, bit, decoding)
+def _code_bit(coder: Coder, buffer: Buffer, probability: int, bit: int, decoding: bool) -> int:
+    bit = range_steps.code_bit(coder, buffer, probability, bit, decoding)
     range_steps.renormalise(coder, buffer, decoding)
     return bit
 
@@ -32,10 +32,10 @@ def _code_bit(coder: Coder, buffer: Buffer, chance: int, bit: int, decoding: boo
 @inline
 def _code_flag(coder: Coder, buffer: Buffer, seen: Numbers, flag: bool, decoding: bool) -> int:
     """Code a flag by the Krichevsky-Trofimov estimate from `seen`, its zeros and ones so far."""
-    chance = (2 * seen[1] + 1) * _EVEN // (seen[0] + seen[1] + 1)
-    bit = _code_bit(coder, buffer, chance, i64(flag), decoding)
+    probability = (2 * seen[1] + 1) * _HALF // (seen[0] + seen[1] + 1)
+    bit = _code_bit(coder, buffer, probability, i64(flag), decoding)
     seen[bit] += 1
-    if seen[0] + seen[1] > _MEMORY:
+    if seen[0] + seen[1] > _MAX_COUNT:
         seen[0], seen[1] = seen[0] // 2, seen[1] // 2
     return bit
 
@@ -77,7 +77,7 @@ def _code_numbers(
         if before and wide:
             known = 1
             for place in range(before - 2, -1, -1):
-                known = 2 * known + _code_bit(coder, buffer, _EVEN, number >> place & 1, decoding)
+                known = 2 * known + _code_bit(coder, buffer, _HALF, number >> place & 1, decoding)
         numbers[index] = known
     return 0 if decoding else range_steps.finish(coder, buffer)
 

@@ -1,5 +1,6 @@
 """Continuous distributions, rounded to the integers."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from kraft.coders.batch_steps import Batch, Intervals
 from kraft.coders.curve_steps import Curves, Weights, curve_intervals, normalise, read_by_curves
 from kraft.coders.curves import GAUSSIAN, LAPLACE, LOGISTIC
+from kraft.coders.densities import log_bins
 from kraft.coders.distribution import (
     MAX_FLOAT,
     Distribution,
@@ -43,6 +45,9 @@ class Quantized(Distribution):
     def _curves(self, layout: Shape) -> tuple[Curves, Weights]:
         means, scales = spread(self.mean, layout), spread(self.scale, layout)
         return (self._kinds, means, scales, self.low, self.high), None
+
+    def _log_weights(self) -> NDArray[np.float64]:
+        return log_bins(self._kinds[0], self.mean, self.scale, self.low, self.high) / math.log(2)
 
     def _intervals(self, symbols: Int32s, layout: Shape) -> tuple[Intervals, int]:
         intervals = np.empty((len(symbols), 1), np.uint64)
@@ -88,6 +93,16 @@ class Mixture(Quantized):
         if not normalise(self.weights.ravel(), given.ravel(), len(self._kinds)):
             raise DistributionError("the weights are all zero: one at least must be positive")
         self.shape = common_shape(given.shape, self.mean.shape, self.scale.shape)[:-1]
+        self._given_weights = given
+
+    def _log_weights(self) -> NDArray[np.float64]:
+        weights, means, scales = np.broadcast_arrays(self._given_weights, self.mean, self.scale)
+        terms = [
+            np.log2(weights[..., part, None], dtype=np.float64)
+            + log_bins(kind, means[..., part], scales[..., part], self.low, self.high) / math.log(2)
+            for part, kind in enumerate(self._kinds)
+        ]
+        return np.asarray(np.logaddexp2.reduce(terms))
 
     def _curves(self, layout: Shape) -> tuple[Curves, Weights]:
         def runs(values: NDArray[Any]) -> NDArray[Any]:

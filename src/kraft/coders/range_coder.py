@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.coders.batch_steps import LIMIT, finish_one
+from kraft.coders.coder_batch import CoderBatch, Count, shape_of, written
 from kraft.coders.distribution import Distribution, Int32s
 from kraft.coders.inputs import Payload, Values, as_payload
 from kraft.coders.range_steps import CURSOR, WINDOW_BYTES, Buffer, Coder
 from kraft.coders.steps import MAX_BYTES
-from kraft.coders.streams import Count, Streams, shape_of, written
 from kraft.coders.table_steps import OUTLIER_INTERVALS
 
 _NOTHING = np.empty(0, np.uint8)
@@ -21,8 +21,8 @@ _ROOM_FOR_AN_ENDING = np.zeros(_MAX_ENDING, np.uint8)
 _READ_BYTES = 1 << 16
 
 
-def _started(contents: Sequence[Buffer], decoding: bool) -> Streams:
-    streams = Streams(contents, stack=False)
+def _started(contents: Sequence[Buffer], decoding: bool) -> CoderBatch:
+    streams = CoderBatch(contents, stack=False)
     streams.start(decoding)
     return streams
 

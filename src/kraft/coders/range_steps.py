@@ -1,4 +1,4 @@
-"""The range coder's steps, for use inside Numba kernels.
+"""The steps of a range coder with carries (Martin, 1979), for use inside Numba kernels.
 
 A coder is three uint64 and a buffer of bytes. The message so far is the interval from `low` to
 `low + span`, seen through a 64-bit window that starts at `cursor` in the buffer. A decoder keeps
@@ -85,13 +85,13 @@ def renormalise(coder: Coder, buffer: Buffer, decoding: bool) -> None:
 
 
 @inline
-def code_bit(coder: Coder, buffer: Buffer, chance: int, bit: int, decoding: bool) -> int:
-    """Write `bit` or read one, and return it. A one has probability `chance` / 2**16.
+def code_bit(coder: Coder, buffer: Buffer, probability: int, bit: int, decoding: bool) -> int:
+    """Write `bit` or read one, and return it. `probability` is that of a one, times 2**16.
 
-    Requires 0 < chance < 2**16, and `renormalise` after at most two bits.
+    Requires 0 < probability < 2**16, and `renormalise` after at most two bits.
     """
     span = coder[SPAN]
-    split = (span >> u64(BIT_PRECISION)) * u64(chance)
+    split = (span >> u64(BIT_PRECISION)) * u64(probability)
     one = coder[LOW] < split if decoding else bit != 0
     narrow(coder, buffer, select(one, u64(0), split), select(one, split, span - split), decoding)
     return i64(one)

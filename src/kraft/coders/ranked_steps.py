@@ -1,4 +1,4 @@
-"""A table of few symbols, in a form that fits in registers. It changes no byte of a payload.
+"""A table of few symbols, in a form that fits in SIMD registers. It changes no byte of a payload.
 
 A symbol's rank is its place among those that have slots. A bitmap marks the slots at which a
 symbol starts, so the marks up to a slot count out the rank of its owner.

@@ -95,6 +95,11 @@ class IntegerCdf(Tabulated):
         self._tables = tables.ravel()
         self._places = np.arange(0, tables.size, tables.shape[1]).reshape(self.shape)
         self._only_table = self._tables if len(tables) == 1 else None
+        self._cdfs = rows
+
+    def _log_weights(self) -> NDArray[np.float64]:
+        counts = np.diff(self._cdfs).reshape(*self.shape, self.high - self.low + 1)
+        return np.log2(counts, dtype=np.float64)
 
 
 class Indexed(Tabulated):

@@ -1,4 +1,4 @@
-"""The memory of a batch of coders, and the checks that every call to one goes through."""
+"""The states and buffers of a batch of coders, and the checks on every call to one."""
 
 import math
 import operator
@@ -59,7 +59,7 @@ def written(coder: Coder, buffer: Buffer) -> Buffer:
     return buffer[: coder.item(CURSOR)]
 
 
-class Streams:
+class CoderBatch:
     """Range coders or ANS stacks. A call that raises leaves them as they were."""
 
     def __init__(self, contents: Sequence[Buffer], stack: bool) -> None:

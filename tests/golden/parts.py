@@ -6,8 +6,8 @@ import numpy as np
 from archives import forged
 
 import kraft
-from kraft.container.pieces import pack_pieces
 from kraft.models.piece import Piece
+from kraft.models.table import pack_pieces
 from kraft.support.wire import varints
 
 

@@ -14,10 +14,10 @@ import kraft
 from kraft.container import blocks
 from kraft.container.attributes import Attribute
 from kraft.container.frames import Frame
-from kraft.container.pieces import StoredPiece
 from kraft.container.records import Kind
 from kraft.models.mixing.recipe import FEATURE_COUNT, Recipe
 from kraft.models.piece import Codec
+from kraft.models.table import StoredPiece
 from kraft.models.tensors.elements import KNOWN, Element
 from kraft.support.wire import Fields
 

@@ -2,14 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import NoReturn
 
 import numpy as np
 
 from kraft.container import copies as copying
 from kraft.container.attributes import Attribute, read_attributes
 from kraft.container.copies import MAX_COPIES, NO_COPIES, Copies
-from kraft.container.pieces import MAX_PIECES, StoredPiece, StoredPieces
 from kraft.container.records import (
     CHECK_BYTES,
     MAX_POSITION,
@@ -21,8 +19,9 @@ from kraft.container.records import (
 from kraft.container.resources import Resources
 from kraft.errors import CorruptError, NewerFormatError
 from kraft.formats.bases import Identity
-from kraft.formats.packed import Unnest
 from kraft.models.piece import Bytes, Progress, silenced
+from kraft.models.table import MAX_PIECES, Context, StoredPiece, StoredPieces, Unnest
+from kraft.models.table import too_deep as too_deep
 from kraft.support.wire import Fields
 
 # A reader holds each byte of a table in several 64-bit arrays while it unpacks it.
@@ -39,11 +38,6 @@ def explained() -> Iterator[None]:
         raise damaged(str(error)) from None
     except NewerFormatError as error:
         raise too_new(str(error)) from None
-
-
-def too_deep(*_: object) -> NoReturn:
-    """The `Unnest` for a block that may hold no frame."""
-    raise CorruptError("frames nest too deep")
 
 
 class StoredBlock:
@@ -101,11 +95,15 @@ class StoredBlock:
         """The pieces of its table of copies."""
         return self._table.pieces if self._table else []
 
+    def context(self, progress: Progress, out: Bytes | None = None) -> Context:
+        given = self._resources
+        return Context(progress, given.base, given.model, given.threads, self._unnest, out)
+
     def copies(self, progress: Progress) -> Copies:
         if not self._table:
             return NO_COPIES
         with explained():
-            table = self._table.decode(silenced(progress), self._resources, self._unnest)
+            table = self._table.decode(self.context(silenced(progress)))
             copies = copying.unpack_table(
                 table, self._copy_count, self.head.size, self.head.position + len(self.base_bytes)
             )
@@ -117,7 +115,7 @@ class StoredBlock:
         """The literals, verified. They are the whole block if it has no copies."""
         with explained():
             literals = self._literals.decode(
-                progress, self._resources, self._unnest, None if self._table else self.place
+                self.context(progress, None if self._table else self.place)
             )
         if not self._table:
             self.verify(literals)

@@ -1,12 +1,12 @@
 """Encode the body of a block: its matches, then its literals as pieces."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kraft.container import copies as copying
 from kraft.container.attributes import Attribute, pack_attributes
 from kraft.container.copies import MAX_COPIES, Copies
-from kraft.container.pieces import pack_pieces
 from kraft.container.records import (
     Buffer,
     checksum,
@@ -16,13 +16,14 @@ from kraft.formats.bases import Base
 from kraft.formats.regions import Job, Region
 from kraft.models.piece import Bytes, EncodePieces, Piece, Progress, silenced
 from kraft.models.spans import stored
+from kraft.models.table import pack_pieces
 from kraft.support.wire import varints
 
 # A shorter table of copies is stored as it is, which also spares the reader a model.
 _SMALLEST_MODELLED_TABLE = 256
 
 
-def _length(parts: list[Buffer]) -> int:
+def _length(parts: Sequence[Buffer]) -> int:
     return sum(len(part) for part in parts)
 
 

@@ -5,10 +5,12 @@ level takes the first few. The notation is that of `kraft.models.mixing.notation
 """
 
 import functools
+from collections.abc import Hashable
 from enum import Enum
 from typing import Any, NamedTuple
 
 from kraft.models.mixing.notation import parse_recipe
+from kraft.models.mixing.presets import PRESETS, SMALL_BINARY, SMALL_TEXT
 from kraft.models.mixing.recipe import Recipe
 
 
@@ -236,3 +238,25 @@ def recipe_for(kind: Kind, level: int) -> Recipe:
         gate_chance=effort.gate_chance,
         gate_length=effort.gate_length,
     )
+
+
+_WORDS = {
+    Kind.MARKUP: "markup or source code",
+    Kind.LOG: "logs",
+    Kind.TABLE: "tables",
+    Kind.DNA: "DNA",
+    Kind.RECORD: "binary records",
+    Kind.X86: "x86 code",
+    Kind.RASTER: "rows of samples",
+    Kind.DENSE: "dense text",
+    Kind.PACKED: "near-noise",
+}
+
+
+def recipe_names(level: int) -> dict[Hashable, str]:
+    """What each list of contexts is for. An archive holds a recipe, but not its name."""
+    return {
+        **{recipe_for(kind, level).contexts: _WORDS.get(kind, kind.value) for kind in Kind},
+        PRESETS[SMALL_TEXT].contexts: "short text",
+        PRESETS[SMALL_BINARY].contexts: "short binary data",
+    }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kraft.models.costs import Bits
+from kraft.models.costs import Bits, Part
 from kraft.models.piece import Bytes
 
 
@@ -24,6 +24,7 @@ class Piece:
     overhead: int = 0
     members: tuple[str, ...] = ()
     pieces: tuple["Piece", ...] = ()
+    parts: tuple[Part, ...] = ()
 
     @property
     def cost(self) -> int:

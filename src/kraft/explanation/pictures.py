@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.explanation.findings import Picture
-from kraft.models.costs import Bits
+from kraft.models.costs import Raster
 from kraft.models.piece import Bytes
-from kraft.models.pixels.layouts import Layout
-from kraft.models.pixels.planes import read_samples
 
 MAX_PICTURES = 8
 MAX_PIXELS = 800_000
@@ -40,15 +38,16 @@ def shrunk(picture: Picture, most: int) -> Picture:
     return picture._replace(colours=colours, bits=_means(bits, step))
 
 
-def _picture(name: str, layout: Layout, data: Bytes, bits: Bits) -> Picture:
+def _picture(name: str, raster: Raster) -> Picture:
     """Opacity is left out, and samples are stretched to fill eight bits."""
-    samples = read_samples(layout, data)[..., : 3 if layout.channels >= 3 else 1]
+    height, width, channels = raster.samples.shape
+    samples = raster.samples[..., : 3 if channels >= 3 else 1]
     low, high = int(samples.min()), int(samples.max())
-    if layout.sample.bits == 8 and high > 127:
+    if raster.sample_bits == 8 and high > 127:
         low, high = 0, 255
     shades = (np.arange(high + 1) - low).clip(0) * 255 // max(high - low, 1)
     colours = shades.astype(np.uint8)[samples]
-    return shrunk(Picture(name, layout.width, layout.height, colours, bits), MAX_PIXELS)
+    return shrunk(Picture(name, width, height, colours, raster.bits), MAX_PIXELS)
 
 
 def _continues(above: Picture, below: Picture) -> bool:
@@ -63,14 +62,18 @@ class Gallery:
         self.pictures: list[Picture] = []
         self._strips = 0
 
-    def add(self, name: str, layout: Layout, data: Bytes, bits: Bits) -> None:
+    def add(self, name: str, raster: Raster, size: int) -> None:
         """A large image comes in strips, which are put back together."""
         kept, strips, self._strips = self.pictures, self._strips, 0
         areas = [each.width * each.height for each in kept]
-        is_strip = layout.size >= _SMALLEST_STRIP
-        if len(kept) == MAX_PICTURES and layout.pixels <= min(areas) and not (strips and is_strip):
+        is_strip = size >= _SMALLEST_STRIP
+        if (
+            len(kept) == MAX_PICTURES
+            and raster.bits.size <= min(areas)
+            and not (strips and is_strip)
+        ):
             return
-        picture = _picture(name, layout, data, bits)
+        picture = _picture(name, raster)
         if is_strip and 0 < strips < _MOST_STRIPS and _continues(kept[-1], picture):
             above, self._strips = kept.pop(), strips
             colours = np.concatenate([above.colours, picture.colours])

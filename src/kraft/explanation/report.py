@@ -49,8 +49,12 @@ class Explanation(Findings):
         """Plain values, as `--json` prints them."""
 
         def piece(each: Piece) -> dict[str, Any]:
-            lists = {"members": list(each.members), "pieces": list(map(piece, each.pieces))}
-            return vars(each) | {"cost": each.cost} | lists
+            return vars(each) | {
+                "cost": each.cost,
+                "members": list(each.members),
+                "pieces": list(map(piece, each.pieces)),
+                "parts": list(map(dataclasses.asdict, each.parts)),
+            }
 
         def view(each: View) -> dict[str, Any]:
             members = [dataclasses.asdict(member) for member in each.members]

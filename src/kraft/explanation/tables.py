@@ -1,14 +1,15 @@
 """The tables of an explanation, as rows of text that the terminal and the page both show."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from kraft.explanation.findings import Baseline, Findings, MemberCost, Piece, View
-from kraft.models.costs import counted
+from kraft.models.costs import Part, counted
 from kraft.support.text import printable
 
 _MOST_PIECES, _MOST_INNER_PIECES, _MOST_MEMBERS, _MOST_NAMES = 12, 6, 12, 3
+_MOST_PARTS = 100
 _LONGEST_NAME = 48
 
 
@@ -47,10 +48,19 @@ def rate(bits: float, size: int) -> str:
     return f"{max(bits, 0.0) / size:.3f}" if size else ""
 
 
+def _summed(parts: Iterable[Part]) -> tuple[Part, ...]:
+    """Those of one name are joined, under the detail of the first."""
+    found: dict[str, Part] = {}
+    for each in parts:
+        old = found.get(each.name, Part(each.name, each.detail, 0, 0))
+        found[each.name] = Part(old.name, old.detail, old.rows + each.rows, old.bits + each.bits)
+    return tuple(found.values())
+
+
 def _joined(pieces: Sequence[Piece], model: str) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
-    sums = {
+    sums: dict[str, Any] = {
         name: sum(getattr(each, name) for each in pieces)
         for name in ("size", "description", "data", "overhead")
     }
@@ -60,6 +70,7 @@ def _joined(pieces: Sequence[Piece], model: str) -> Piece:
         detail=counted(len(pieces), "piece"),
         members=tuple(dict.fromkeys(name for each in pieces for name in each.members)),
         pieces=tuple(inner for each in pieces for inner in each.pieces),
+        parts=_summed(part for each in pieces for part in each.parts),
         **sums,
     )
 
@@ -88,6 +99,9 @@ def _piece_rows(pieces: Sequence[Piece], overhead: int, depth: int) -> Iterator[
     for each in _few(pieces, _MOST_INNER_PIECES if depth else _MOST_PIECES):
         cells = _cells(each.size, each.description, each.data, each.overhead)
         yield Row(each.model, cells, _note(each), depth)
+        for part in each.parts[:_MOST_PARTS]:
+            note = f"{printable(part.detail)}; {rate(part.bits, part.rows)} bits a row"
+            yield Row(short(part.name), _cells(0, 0, round(part.bits / 8), 0), note, depth + 1)
         if each.pieces:
             own = each.overhead - sum(inner.overhead for inner in each.pieces)
             yield from _piece_rows(each.pieces, own, depth + 1)

@@ -9,13 +9,12 @@ import numpy as np
 from kraft.container.blocks import StoredBlock
 from kraft.container.copies import Copies
 from kraft.container.frames import read_records
-from kraft.container.pieces import StoredPiece
 from kraft.container.reader import decode_into
 from kraft.container.records import Record
 from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
+from kraft.encoder.cookbook import recipe_names
 from kraft.errors import KraftError
-from kraft.explanation import families
 from kraft.explanation.findings import Piece, View
 from kraft.explanation.members import Named, find_members, names_in
 from kraft.explanation.pictures import Gallery
@@ -24,6 +23,7 @@ from kraft.formats import packed
 from kraft.models.costs import Bits, Costs, counted, spread
 from kraft.models.piece import Codec, Progress, scaled, silenced
 from kraft.models.spans import Span, joined, scatter, size_of
+from kraft.models.table import Context, StoredPiece
 
 _NOTES = ("notes on the packing",)
 _PACKED = {Codec.DEFLATE: ("deflate, unpacked", "stream"), Codec.PNG: ("PNG, unpacked", "file")}
@@ -62,7 +62,8 @@ def _placed(stream: Stream, spans: list[Span], costs: Costs, payload: int) -> _M
     size, members = size_of(spans), names_in(stream.members, spans)
     place, data = (spans[0][0], spans[-1][1], size), payload - costs.description
     piece = Piece(costs.model, costs.detail, *place, costs.description, data, 0, tuple(members))
-    return _Measured(piece, spans, costs.bits, costs.bits is not None)
+    piece = dataclasses.replace(piece, parts=costs.parts)
+    return _Measured(piece, spans, costs.bits, costs.bits is not None and not costs.rasters)
 
 
 def _name_at(stream: Stream, span: Span) -> str:
@@ -79,6 +80,7 @@ class Walker:
 
     def __init__(self, level: int, resources: Resources) -> None:
         self._level, self._resources = level, resources
+        self._names = recipe_names(level)
         self.views: list[View] = []
         self.gallery = Gallery()
 
@@ -102,7 +104,7 @@ class Walker:
             spans = [(position + a, position + b) for a, b in _in_block(stored.spans, copies)]
             found.append(self._piece(stored, stream, spans, progress))
         if len(copies):
-            found.append(self._copies(block, copies, stream))
+            found.append(self._copies(block, copies, stream, progress))
             progress(found[-1].piece.size)
         bits = np.empty(record.head.size, np.float32)
         owners = np.empty(record.head.size, np.min_scalar_type(len(found)))
@@ -113,14 +115,17 @@ class Walker:
         stream.add(position, bits, owners, [(each.piece.model, each.exact) for each in found])
         return sorted((each.piece for each in found), key=lambda piece: piece.start)
 
-    def _copies(self, block: StoredBlock, copies: Copies, stream: Stream) -> _Measured:
+    def _copies(
+        self, block: StoredBlock, copies: Copies, stream: Stream, progress: Progress
+    ) -> _Measured:
         """Their data is the table that lists them, of which each copy has an equal share."""
         position, table = block.head.position, block.table_pieces
         starts, stops, distances = copies.T
         detail = counted(len(copies), "repeat")
         if from_base := int((distances - starts > position).sum()):
             detail += f", {from_base:,} from the base"
-        description = sum(map(families.description_of_plain, table))
+        context = self._context(silenced(progress))
+        description = sum(each.costs(each.decode(context), context).description for each in table)
         costs = Costs(
             "copies", detail, description, spread(np.ones(len(copies), "f4"), stops - starts)
         )
@@ -132,21 +137,16 @@ class Walker:
     ) -> _Measured:
         if stored.codec in _PACKED:
             return self._unpacked(stored, stream, spans, progress)
-        if stored.codec == Codec.PIXELS:
-            return self._pixels(stored, stream, spans, progress)
-        data = joined(stream.data, spans)
-        costs = families.measure(stored, data, self._level, self._resources, progress)
+        costs = stored.costs(joined(stream.data, spans), self._context(progress))
+        for raster, span in zip(costs.rasters or (), spans, strict=False):
+            self.gallery.add(_name_at(stream, span), raster, span[1] - span[0])
         return _placed(stream, spans, costs, len(stored.payload))
 
-    def _pixels(
-        self, stored: StoredPiece, stream: Stream, spans: list[Span], progress: Progress
-    ) -> _Measured:
-        from kraft.models.pixels.costs import measure
-
-        costs, rasters = measure(stored.payload, stored.size, progress)
-        for (layout, bits), span in zip(rasters, spans, strict=True):
-            self.gallery.add(_name_at(stream, span), layout, stream.data[slice(*span)], bits)
-        return _placed(stream, spans, costs, len(stored.payload))._replace(exact=False)
+    def _context(self, progress: Progress) -> Context:
+        given, level = self._resources, self._level
+        return Context(
+            progress, given.base, given.model, given.threads, level=level, names=self._names
+        )
 
     def _unpacked(
         self, stored: StoredPiece, stream: Stream, spans: list[Span], progress: Progress

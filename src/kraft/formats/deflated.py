@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from kraft.formats.packed import Packed, Unpacked
+from kraft.formats.packed import Packed, Unpacked, family
 from kraft.formats.regions import (
     LONGEST,
     MAX_UNPACKED,
@@ -161,3 +161,6 @@ def parse(member: Member, recognise: Recogniser) -> Parser[tuple[int, bool]]:
     if found.worthwhile:
         yield _Stream(member.start, stop, found.content_size, member, recognise)
     return stop, True
+
+
+FAMILY = family(repack)

@@ -4,6 +4,7 @@ The contents and then the notes of many regions are joined and compressed as a f
 So each content is recognised like a file, small ones share a model, and large ones use threads.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
@@ -14,6 +15,8 @@ from kraft.errors import CorruptError
 from kraft.formats.regions import Job, Member, Parser, Region
 from kraft.models.piece import Bytes, Codec, Piece, Progress, scaled
 from kraft.models.spans import Span, size_of
+from kraft.models.table import Context, Family, StoredPiece, too_deep
+from kraft.models.table import Unnest as Unnest
 from kraft.support.wire import Fields, varints
 
 _JOINED_BYTES = 64 << 20
@@ -27,9 +30,6 @@ _MISFIT = "what a piece holds does not pack to its size"
 
 Repack = Callable[[Bytes, Fields, int, Progress], Bytes]
 """From a content, its note and the most bytes allowed, to the bytes of its region."""
-
-Unnest = Callable[[memoryview, int, int, Progress], Bytes]
-"""From a frame, the size of its content and the memory in use beside it, to that content."""
 
 
 @dataclass(frozen=True)
@@ -137,14 +137,18 @@ class Payload(NamedTuple):
         raise CorruptError(_MISFIT)
 
 
-def decoding_memory(payload: memoryview, size: int) -> int:
+def _decoding_memory(piece: StoredPiece) -> int:
     """Beside that of the frame's own blocks, which are checked as they are read."""
-    return _memory(size, Payload.read(payload, size).total)
+    return _memory(piece.size, Payload.read(piece.payload, piece.size).total)
 
 
-def decode(
-    payload: memoryview, size: int, repack: Repack, unnest: Unnest, progress: Progress
-) -> Bytes:
+def family(repack: Repack) -> Family:
+    """Its costs are those of the frame inside, which the explanation walks itself."""
+    return Family(functools.partial(_decode, repack), _decoding_memory, too_deep)
+
+
+def _decode(repack: Repack, piece: StoredPiece, context: Context) -> Bytes:
+    payload, size, progress, unnest = piece.payload, piece.size, context.progress, context.unnest
     stored = Payload.read(payload, size)
     through_frame = scaled(progress, len(stored.frame), size)
     joined = unnest(stored.frame, stored.total, _memory(size, stored.total), through_frame)

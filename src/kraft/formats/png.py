@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from kraft.errors import CorruptError
-from kraft.formats.packed import Packed, Unpacked
+from kraft.formats.packed import Packed, Unpacked, family
 from kraft.formats.png_header import Header
 from kraft.formats.rasters import strips
 from kraft.formats.regions import LONGEST, MAX_UNPACKED, Member, Parser, Recogniser
@@ -184,3 +184,6 @@ def parse(member: Member, recognise: Recogniser) -> Parser[int]:
         member.allowance.spend(size)
         yield _Picture(member.start, member.start + stop + 4, size, member)
     return member.start + stop + 4
+
+
+FAMILY = family(repack)

@@ -1,7 +1,8 @@
 """What a model family says about one of its payloads, for `kraft.explain`."""
 
-from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,24 @@ from numpy.typing import NDArray
 from kraft.support.wire import Fields
 
 Bits = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A named share of a payload, such as a column of a table."""
+
+    name: str
+    detail: str
+    rows: int
+    bits: float
+
+
+class Raster(NamedTuple):
+    """An image as its samples, of shape (height, width, channels), and what each pixel cost."""
+
+    samples: NDArray[np.integer]
+    sample_bits: int
+    bits: Bits
 
 
 @dataclass(frozen=True)
@@ -20,19 +39,20 @@ class Costs:
     """The bytes of the payload that describe the model. The others are the data under it."""
     bits: Bits | None = None
     """What each byte cost. A family that codes in bulk leaves this out."""
+    parts: tuple[Part, ...] = ()
+    rasters: Iterable[Raster] | None = None
+    """One for each span, if it codes images. A byte then has only a share of its pixel's cost."""
 
 
-class Ledger(Fields):
-    """Fields that note each number by its name, so that a decoder shows what it has read."""
+class Tally(Fields):
+    """Fields that count the bytes of the codes that a decoder reads. The rest describe a model."""
 
-    def __init__(self, stored: memoryview) -> None:
-        super().__init__(stored.toreadonly())
-        self.numbers: dict[str, list[int]] = defaultdict(list)
+    coded = 0
 
-    def number(self, name: str, low: int, high: int) -> int:
-        value = super().number(name, low, high)
-        self.numbers[name].append(value)
-        return value
+    def sized(self, name: str) -> memoryview:
+        before, field = self.coded, super().sized(name)
+        self.coded = before + len(field) * (name != "a table")
+        return field
 
 
 def counted(count: int, noun: str, ending: str = "s") -> str:

@@ -87,13 +87,16 @@ def encode(array: NDArray[Any], level: int, progress: Progress = no_progress) ->
     return b"".join(parts)
 
 
+def read_slab_head(fields: Fields) -> tuple[int, list[Column]]:
+    """The number of records, and their columns."""
+    count = fields.number("number of records", 1, MAX_SLAB)
+    width = fields.number("number of columns", 1, MAX_COLUMNS)
+    return count, [Column.read(fields, MAX_SLAB // count) for _ in range(width)]
+
+
 def _read_slab(fields: Fields, room: Bytes) -> int:
     """Fill the start of `room`, and return how many bytes that was."""
-    count = fields.number("number of records", 1, MAX_SLAB)
-    columns = [
-        Column.read(fields, MAX_SLAB // count)
-        for _ in range(fields.number("number of columns", 1, MAX_COLUMNS))
-    ]
+    count, columns = read_slab_head(fields)
     size = count * sum(column.size for column in columns)
     if size > len(room):
         raise CorruptError("an array is longer than its piece")

@@ -3,11 +3,13 @@
 import importlib
 import threading
 import weakref
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from kraft.errors import ModelError, ModelMismatchError
+from kraft.models.costs import Costs
 from kraft.models.llm.header import Header, Identity
 from kraft.models.piece import Bytes, OutsideModel, Progress
+from kraft.models.table import Context, Family, StoredPiece
 from kraft.support.wire import Fields
 
 if TYPE_CHECKING:
@@ -67,3 +69,22 @@ def decode(
 
 def decoding_memory(payload: memoryview, size: int) -> int:
     return Header.read(Fields(payload), size).mebibytes << 20
+
+
+def model_needed(codec: int, fields: Fields) -> str:
+    needed = Identity.read(fields)
+    return f"{needed.name}@{needed.revision}" if needed.revision else needed.name
+
+
+def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
+    from kraft.models.llm.costs import measure
+
+    model = cast("LanguageModel", context.model)
+    return measure(piece.payload, data, context.progress, model, context.level, context.threads)
+
+
+FAMILY = Family(
+    lambda piece, by: decode(piece.payload, piece.size, by.progress, by.model, by.threads),
+    lambda piece: decoding_memory(piece.payload, piece.size),
+    _costs,
+)

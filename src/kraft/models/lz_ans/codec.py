@@ -1,10 +1,11 @@
 """The payload of the dense family: a table of short copies, then the literals between them."""
 
 from kraft.errors import CorruptError
-from kraft.models.costs import Costs, Ledger, counted
+from kraft.models.costs import Costs, Tally, counted
 from kraft.models.lz_ans import copies, literals
 from kraft.models.piece import Bytes, Progress
-from kraft.models.tensors.streams import CODE, TABLE_MEMORY
+from kraft.models.table import Context, Family, StoredPiece
+from kraft.models.tensors.streams import TABLE_MEMORY
 from kraft.support.wire import Fields
 
 _BYTES_PER_COPY = 128
@@ -33,14 +34,20 @@ def decoding_memory(size: int) -> int:
     return 3 * size + _BYTES_PER_COPY * min(size, copies.MOST_COPIES) + TABLE_MEMORY
 
 
-def measure(payload: memoryview, size: int) -> Costs:
-    ledger = Ledger(payload)
-    table = copies.read(ledger, size)
-    start = ledger.position
-    literals.read(ledger, size - copies.copied_size(table))
-    stored = ledger.numbers["kind of literals"] == [literals.Kind.STORED]
-    code = 0 if stored else ledger.numbers[f"length of {CODE}"][-1]
-    description = 1 if stored else len(payload) - start - code
+def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
+    """The table of matches counts as data, and so do literals that are stored."""
+    table = copies.read(fields := Fields(piece.payload), piece.size)
+    rest = Tally(fields.rest().toreadonly())
+    literals.read(rest, piece.size - copies.copied_size(table))
+    description = rest.position - rest.coded if rest.coded else 1
+    context.progress(piece.size)
     return Costs(
         "fixed tables for near-noise", counted(table.shape[1], "short repeat"), description
     )
+
+
+FAMILY = Family(
+    lambda piece, context: decode(piece.payload, piece.size, context.progress),
+    lambda piece: decoding_memory(piece.size),
+    _costs,
+)

@@ -2,18 +2,11 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from kraft.errors import CorruptError, ModelMismatchError
-from kraft.models.piece import Bytes, Codec, EncodePieces, OutsideModel, Piece, Progress, silenced
+from kraft.models.piece import Bytes, EncodePieces, Piece, Progress, silenced
 from kraft.models.primed import line_ends
-from kraft.models.primed.file import ID_BYTES
-from kraft.models.primed.primed import MAX_DATA, Primed
+from kraft.models.primed.family import NAME_BYTES as NAME_BYTES
+from kraft.models.primed.primed import Primed
 from kraft.models.spans import coded_size
-from kraft.support.wire import Fields
-
-NAME_BYTES = {Codec.PRIMED: ID_BYTES, Codec.LEARNED: 4}
-"""How much of the id starts a piece. In one small image, each byte counts."""
 
 _SAMPLE = 1 << 16
 
@@ -47,23 +40,3 @@ class PieceEncoder:
             coded_size(each(sample, silenced(progress))) for each in (self.modelled, plain)
         )
         return (self.modelled if own * 10 < usual * 9 else plain)(data, progress)
-
-
-def decode(
-    codec: int,
-    payload: memoryview,
-    size: int,
-    progress: Progress,
-    model: OutsideModel | None,
-    threads: int,
-) -> Bytes:
-    fields = Fields(payload)
-    needed, primed = fields.take(NAME_BYTES[Codec(codec)]).hex(), getattr(model, "primed", None)
-    if not (model and primed and primed.codec == codec and model.id.startswith(needed)):
-        given = f", not {model.id}" if model else ""
-        raise ModelMismatchError(
-            f"it needs the trained model {needed}{given}; pass that one with --model or model="
-        )
-    if size > MAX_DATA:
-        raise CorruptError(f"a piece declares {size} bytes, more than its model can hold")
-    return np.frombuffer(line_ends.decode(primed, fields.rest(), size, progress, threads), np.uint8)

@@ -15,7 +15,10 @@ _DECODERS = {
 
 
 def decode_into(data: Bytes, codec: int, payload: memoryview, base: BaseTensors) -> None:
-    fields = Fields(payload.toreadonly())
+    read_into(data, codec, Fields(payload.toreadonly()), base)
+
+
+def read_into(data: Bytes, codec: int, fields: Fields, base: BaseTensors) -> None:
     if codec == Codec.TENSOR_DELTA:
         deltas.decode(fields, data, base)
     else:

@@ -1,13 +1,17 @@
-"""What each pixel costs, read off the range coder while its payload is decoded."""
+"""The pixel family as the container and `kraft.explain` see it."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from kraft.models.costs import Bits, Costs, counted
-from kraft.models.piece import Progress, scaled
+from kraft.models.costs import Bits, Costs, Raster, counted
+from kraft.models.piece import Bytes, scaled
 from kraft.models.pixels import codec
 from kraft.models.pixels.codec import Entry
 from kraft.models.pixels.layouts import Layout, Sample
+from kraft.models.pixels.planes import read_samples
 from kraft.models.pixels.presets import PRESETS, Kind
+from kraft.models.table import Context, Family, StoredPiece
 from kraft.support.wire import Fields
 
 _KINDS = {Kind.PHOTO: "photos", Kind.MIXED: "photos with flat parts", Kind.DRAWN: "drawings"}
@@ -28,11 +32,15 @@ def _detail(entries: list[Entry]) -> str:
     return f"{layout.width} x {layout.height}, {channels} of {counted(layout.sample.bits, 'bit')}"
 
 
-def measure(
-    payload: memoryview, size: int, progress: Progress
-) -> tuple[Costs, list[tuple[Layout, Bits]]]:
-    """The costs, and for each raster in turn its layout and the bits of its pixels."""
-    fields = Fields(payload)
+def _rasters(data: Bytes, planes: list[tuple[Layout, Bits]]) -> Iterator[Raster]:
+    for layout, bits in planes:
+        yield Raster(read_samples(layout, data[: layout.size]), layout.sample.bits, bits)
+        data = data[layout.size :]
+
+
+def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
+    """What each pixel costs, read off the range coder while the payload is decoded."""
+    fields, size, progress = Fields(piece.payload), piece.size, context.progress
     recipe, entries = codec.read_header(fields, size)
     description = fields.position
     planes = [np.zeros(each.layout.shape[:2], np.float32) for each in entries]
@@ -46,4 +54,11 @@ def measure(
         if preset == recipe:
             model = f"pixel model for {_KINDS[Kind(index % len(Kind))]}"
     bits = np.concatenate([_for_bytes(*each) for each in rasters])
-    return Costs(model, _detail(entries), description, bits), rasters
+    return Costs(model, _detail(entries), description, bits, rasters=_rasters(data, rasters))
+
+
+FAMILY = Family(
+    lambda piece, context: codec.decode(piece.payload, piece.size, context.progress),
+    lambda piece: codec.decoding_memory(piece.payload, piece.size),
+    _costs,
+)

@@ -1,0 +1,63 @@
+"""The array families as the container and `kraft.explain` see them."""
+
+import numpy as np
+
+from kraft.models.arrays import codec, header
+from kraft.models.arrays.bits import signed_number
+from kraft.models.arrays.decoding import NodeReader
+from kraft.models.arrays.mappings import READERS, Node
+from kraft.models.arrays.prediction import Predictor
+from kraft.models.costs import Costs, Tally, counted
+from kraft.models.piece import Bytes
+from kraft.models.table import Context, Family, StoredPiece
+from kraft.support.wire import Fields
+
+_MAPS = {
+    Node.HOLES: "a filler value set aside",
+    Node.QUOTIENTS: "a common step",
+    Node.FLOATS: "floats as integers",
+    Node.MULTIPLES: "floats as multiples of a step",
+    Node.RANKS: "a list of the values that occur",
+}
+
+
+def _detail(fields: Fields) -> str:
+    """The predictor of the first column, and the mappings on the way down to it."""
+    count, columns = codec.read_slab_head(fields)
+    holes, words = np.zeros(count * columns[0].repeats, np.bool_), []
+    while (node := Node(fields.choice("array node", range(len(Node))))) in _MAPS:
+        words.append(_MAPS[node])
+        if node == Node.HOLES:
+            signed_number(fields, "value of holes")
+            holes = holes | (NodeReader(fields, holes).apart(len(holes)) != 0)
+        else:
+            READERS[node](NodeReader(fields, holes))
+    stages = Predictor.read(fields, len(holes)).stages if node == Node.PREDICTED else ()
+    predictor = "the last value" if stages else "a constant"
+    if taps := max((len(each.taps) for each in stages), default=0):
+        predictor += f" and {counted(taps, 'weighted neighbour')}"
+    return ", ".join([predictor, *words])
+
+
+def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
+    codec.read(tally := Tally(piece.payload.toreadonly()), piece.size, context.progress)
+    detail = _detail(Fields(piece.payload.toreadonly()))
+    return Costs("array, by linear prediction", detail, len(piece.payload) - tally.coded)
+
+
+def _decode_header(piece: StoredPiece, context: Context) -> Bytes:
+    context.progress(piece.size)
+    return header.decode(piece.payload, piece.size)
+
+
+def _header_costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
+    context.progress(piece.size)
+    return Costs("array header", "type and shape", 0)
+
+
+FAMILY = Family(
+    lambda piece, context: codec.decode(piece.payload, piece.size, context.progress),
+    lambda piece: codec.decoding_memory(piece.size),
+    _costs,
+)
+HEADER = Family(_decode_header, lambda _: 0, _header_costs)

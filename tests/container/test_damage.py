@@ -77,12 +77,27 @@ def test_a_block_from_another_file(shared):
         kraft.decompress(b"".join([ours[0], theirs[1], *ours[2:]]))
 
 
-@pytest.mark.parametrize("junk", [b"\0", bytes(512), b"\x8bK", b"\x8bKFT", noise(40)], ids=len)
+@pytest.mark.parametrize(
+    "junk", [b"\1", bytes(512) + b"x", b"\x8bK", b"\x8bKFT", noise(40)], ids=len
+)
 def test_junk_after_the_end(junk):
     assert read_until_error(kraft.compress(DATA, 1) + junk, 1) == DATA
 
 
-@pytest.mark.parametrize("blob", [b"plain text", lzma.compress(b"other"), b"x"], ids=len)
+@pytest.mark.parametrize("count", [*range(1, 14), 10240, 3 << 20])
+def test_zeros_may_follow_a_frame(count):
+    blob = b"".join(kraft.compress(part, 1) + bytes(count) for part in (DATA, b"", b"a", DATA))
+    assert kraft.decompress(blob) == kraft.open(io.BytesIO(blob)).read() == DATA + b"a" + DATA
+
+
+def test_zeros_stand_for_no_part_of_a_frame():
+    first, *rest = records_of(kraft.compress(DATA, 1))
+    for blob in first + bytes(99), first + bytes(4) + b"".join(rest):
+        with pytest.raises(kraft.CorruptError):
+            kraft.decompress(blob)
+
+
+@pytest.mark.parametrize("blob", [b"plain text", bytes(8), lzma.compress(b"other"), b"x"], ids=len)
 def test_other_formats_are_not_ours(blob):
     with pytest.raises(kraft.NotKraftError):
         kraft.decompress(blob)

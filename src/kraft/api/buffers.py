@@ -1,11 +1,34 @@
-"""The caller's data as plain bytes."""
+"""The caller's data as plain bytes, and the lack of memory as an error of kraft's."""
 
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from kraft.errors import LimitError
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer as ReadableBuffer
 else:
     ReadableBuffer = Any
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def within_memory(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Python and its libraries count against `ulimit -v` too, so memory can end below the limit."""
+
+    @functools.wraps(function)
+    def guarded(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
+        try:
+            return function(*args, **options)
+        except MemoryError:
+            raise LimitError(
+                "the system has no more memory for this process; allow it more, use fewer threads, "
+                "or take the data in parts with kraft.open"
+            ) from None
+
+    return guarded
 
 
 def byte_view(data: ReadableBuffer) -> memoryview:

@@ -6,20 +6,22 @@ import contextlib
 import gc
 import io
 import os
-import threading
 import weakref
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Literal, cast, overload
+from typing import IO, TYPE_CHECKING, Any, AnyStr, Literal, NoReturn, cast, overload
 
-from kraft.api.buffers import ReadableBuffer, byte_view
+from kraft.api.buffers import ReadableBuffer, byte_view, within_memory
+from kraft.api.file_reader import FileReader
+from kraft.api.file_writer import FileWriter
 from kraft.api.models import ModelSource, resolve_model
-from kraft.api.streams import DecodedStream, EncodedStream
 from kraft.container.embedding import embeddable_file
 from kraft.container.index import BlockMap
 from kraft.container.resources import BasePath, Resources
 from kraft.container.transport import FileInput
 from kraft.encoder.writer import check_level
-from kraft.support.text import naming
+from kraft.errors import LimitError
+from kraft.support.text import naming, size_text
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -27,8 +29,8 @@ if TYPE_CHECKING:
 PathOrFile = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
 
 _BUFFER_SIZE = 1 << 16
-_writing: "weakref.WeakKeyDictionary[io.IOBase, int]" = weakref.WeakKeyDictionary()
-"""The files that were opened for writing, in that order, each with the process that did so."""
+_writing: "weakref.WeakKeyDictionary[io.IOBase, None]" = weakref.WeakKeyDictionary()
+"""The files that were opened for writing, in that order."""
 
 
 def _flush_open_files() -> None:
@@ -42,9 +44,8 @@ def _flush_open_files() -> None:
             file.flush()
 
     with contextlib.ExitStack() as latest_first:
-        for file, owner in list(_writing.items()):
-            if owner == os.getpid():
-                latest_first.callback(flush, file)
+        for file in list(_writing):
+            latest_first.callback(flush, file)
 
 
 class _AfterExitHandlers:
@@ -82,7 +83,7 @@ class KraftFile(io.BufferedIOBase):
     """
 
     _reader: io.BufferedReader | None = None
-    _writer: EncodedStream | None = None
+    _writer: FileWriter | None = None
     _own_file: IO[bytes] | None = None
 
     def __init__(
@@ -97,7 +98,6 @@ class KraftFile(io.BufferedIOBase):
         threads: int | None = None,
         memory_limit: int | None = None,
     ) -> None:
-        self._lock = threading.RLock()
         action = mode.removesuffix("b")
         if action not in ("r", "w", "x", "a"):
             raise ValueError(
@@ -105,6 +105,7 @@ class KraftFile(io.BufferedIOBase):
             )
         level = check_level(level)
         resources = Resources(threads, memory_limit, base, resolve_model(model), embed_model)
+        self._resources = resources
         if action != "r":  # These must fail before an existing file is emptied.
             resources.base.check_useful()
             if embed_model:
@@ -113,32 +114,40 @@ class KraftFile(io.BufferedIOBase):
         if isinstance(filename, str | bytes | os.PathLike):
             if action != "r":
                 resources.refuse_as_output(filename)
-            self._file = self._own_file = builtins.open(os.fspath(filename), action + "b")  # noqa: PTH123, SIM115
+            path, buffering = os.fspath(filename), -1 if action == "r" else 0
+            self._file = self._own_file = builtins.open(path, action + "b", buffering)  # noqa: PTH123, SIM115
         elif hasattr(filename, "read" if action == "r" else "write"):
             self._file = filename
         else:
             raise TypeError(f"expected a path or a binary file, not {type(filename).__name__}")
         name = getattr(self._file, "name", None)
         name = os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else None
+        self._subject = name and repr(name)
         try:
             if action == "r":
-                stream = DecodedStream(self._file, name, resources)
+                stream = FileReader(self._file, name, resources)
                 self._reader = io.BufferedReader(stream, _BUFFER_SIZE)
             else:
+                shared = bool(self._own_file) or "a" in str(getattr(self._file, "mode", ""))
+                writer = FileWriter(self._file, level, resources, shared=shared)
                 if action == "a":
-                    self._check_earlier_frames(name)
-                self._writer = EncodedStream(self._file, level, resources)
-                _writing[self] = os.getpid()
+                    with writer.between_frames():
+                        self._check_earlier_frames(name)
+                self._writer, _writing[self] = writer, None
         except BaseException:
             self.close()
             raise
 
     def _check_earlier_frames(self, name: str | None) -> None:
-        if isinstance(self._file, io.IOBase) and self._file.readable() and self._file.seekable():
-            _check_appendable(self._file, name)
-        elif name and self._is_at(Path(name)):
-            with Path(name).open("rb") as file:
-                _check_appendable(file, name)
+        file = self._file
+        seekable = isinstance(file, io.IOBase) and file.seekable()
+        if name and self._is_at(Path(name)):  # fsspec calls even a write-only file readable.
+            if seekable and file.readable():
+                file.seek(0, io.SEEK_END)
+            with Path(name).open("rb") as earlier:
+                _check_appendable(earlier, name)
+        elif seekable and file.readable():
+            _check_appendable(file, name)
 
     def _is_at(self, path: Path) -> bool:
         try:
@@ -166,18 +175,25 @@ class KraftFile(io.BufferedIOBase):
     def seekable(self) -> bool:
         return self.readable() and self._reading().seekable()
 
+    @within_memory
     def read(self, size: int | None = -1) -> bytes:
         return self._reading().read(size)
 
+    @within_memory
     def read1(self, size: int = -1) -> bytes:
         return self._reading().read1(size)
 
+    @within_memory
     def readinto(self, buffer: "WriteableBuffer") -> int:
         return self._reading().readinto(buffer)
 
     def readline(self, size: int | None = -1) -> bytes:
-        return self._reading().readline(size)
+        return self._line(self._reading().readline, size)
 
+    def readlines(self, hint: int | None = -1) -> list[bytes]:
+        return self._lines(super().readlines, hint)
+
+    @within_memory
     def peek(self, size: int = 0) -> bytes:
         """Some of the next bytes, without moving on. It is empty only at the end."""
         return self._reading().peek(size)
@@ -189,33 +205,54 @@ class KraftFile(io.BufferedIOBase):
     def tell(self) -> int:
         return self._writer.position if self._writer else self._reading().tell()
 
+    @within_memory
     def write(self, data: ReadableBuffer) -> int:
         view = byte_view(data)
-        with self._lock:
-            if not self._writer:
-                self._check_open()
-                raise io.UnsupportedOperation("the file is not open for writing")
-            self._writer.write(view)
+        if not (writer := self._writer):
+            self._check_open()
+            raise io.UnsupportedOperation("the file is not open for writing")
+        writer.write(view)
         return len(view)
 
+    @within_memory
     def flush(self) -> None:
         """End the frame, so that the file is complete as it stands. More data starts a new one."""
-        with self._lock:
-            self._check_open()
-            if self._writer:
-                self._writer.flush()
+        self._check_open()
+        if writer := self._writer:
+            writer.flush()
 
+    @within_memory
     def close(self) -> None:
-        with self._lock:
-            stream = self._writer or self._reader
+        stream = self._writer or self._reader
+        try:
+            if stream:
+                stream.close()
+        finally:
             self._writer = self._reader = None
-            try:
-                if stream:
-                    stream.close()
-            finally:
-                super().close()
-                if self._own_file:
-                    self._own_file.close()
+            super().close()
+            if self._own_file:
+                self._own_file.close()
+
+    @within_memory
+    def _line(self, readline: Callable[[int], AnyStr], size: int | None) -> AnyStr:
+        too_long = self._resources.memory_limit + 1
+        line = readline(too_long if size is None or not 0 <= size < too_long else size)
+        if len(line) == too_long:
+            self._refuse("a line")
+        return line
+
+    @within_memory
+    def _lines(self, readlines: Callable[[int], list[AnyStr]], hint: int | None) -> list[AnyStr]:
+        too_long = self._resources.memory_limit + 1
+        lines = readlines(hint if hint and 0 < hint < too_long else too_long)
+        if sum(map(len, lines)) >= too_long:
+            self._refuse("the list of lines")
+        return lines
+
+    def _refuse(self, what: str) -> NoReturn:
+        limit = size_text(self._resources.memory_limit)
+        with naming(self._subject):
+            raise LimitError(f"{what} is over the memory limit of {limit}; read it in parts")
 
     def _check_open(self) -> None:
         if self.closed:
@@ -226,6 +263,16 @@ class KraftFile(io.BufferedIOBase):
             self._check_open()
             raise io.UnsupportedOperation("the file is not open for reading")
         return self._reader
+
+
+class _TextReader(io.TextIOWrapper):
+    """Holds lines to the memory limit, counted in characters."""
+
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
+        return cast(KraftFile, self.buffer)._line(super().readline, size)
+
+    def readlines(self, hint: int = -1) -> list[str]:  # type: ignore[override]
+        return cast(KraftFile, self.buffer)._lines(super().readlines, hint)
 
 
 @overload
@@ -287,4 +334,6 @@ def open(
     # A mistyped encoding must fail before an existing file is emptied.
     io.TextIOWrapper(io.BytesIO(), encoding, errors, newline)
     binary = KraftFile(filename, mode.replace("t", "", 1), **options)
-    return io.TextIOWrapper(cast(Any, binary), encoding, errors, newline)
+    wrapper = _TextReader if binary.readable() else io.TextIOWrapper
+    # Text that waited in the wrapper would be accepted without a frame to show for it.
+    return wrapper(cast(Any, binary), encoding, errors, newline, write_through=True)

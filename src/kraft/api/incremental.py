@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 
-from kraft.api.buffers import ReadableBuffer, byte_view
+from kraft.api.buffers import ReadableBuffer, byte_view, within_memory
 from kraft.api.models import ModelSource, resolve_model
 from kraft.container.frames import Frame
 from kraft.container.reader import BlockDecoder
@@ -32,12 +32,14 @@ class Compressor:
         resources = Resources(threads, memory_limit, base, resolve_model(model), embed_model)
         self._writer: FrameWriter | None = FrameWriter(self._parts.append, level, resources)
 
+    @within_memory
     def compress(self, data: ReadableBuffer) -> bytes:
         """Take more data, and return the compressed bytes that are ready, which may be none."""
         with self._lock:
             self._open_writer().write(byte_view(data))
             return self._take()
 
+    @within_memory
     def flush(self) -> bytes:
         """End the frame and return the rest of it. The compressor cannot be used again."""
         with self._lock:
@@ -54,6 +56,10 @@ class Compressor:
         ready = b"".join(self._parts)
         self._parts.clear()
         return ready
+
+
+def _at_most(max_length: int, count: int) -> int:
+    return count if max_length < 0 else min(max_length, count)
 
 
 class Decompressor:
@@ -77,7 +83,8 @@ class Decompressor:
         self.unused_data = b""
         self.needs_input = True
         self._lock = threading.Lock()
-        self._decoder = BlockDecoder(Resources(threads, memory_limit, base, resolve_model(model)))
+        self._resources = Resources(threads, memory_limit, base, resolve_model(model))
+        self._decoder = BlockDecoder(self._resources)
         self._frame = Frame()
         self._input = bytearray()
         self._wanted = 1
@@ -85,6 +92,7 @@ class Decompressor:
         self._held = 0
         self._error: BaseException | None = None
 
+    @within_memory
     def decompress(self, data: ReadableBuffer, max_length: int = -1) -> bytes:
         """Take more input, and return at most `max_length` bytes unless that is negative."""
         with self._lock:
@@ -95,11 +103,11 @@ class Decompressor:
             self._input += byte_view(data)
             try:
                 self._decode(max_length)
+                result = self._take(_at_most(max_length, self._held))
             except BaseException as error:
                 self._error = error
                 self._decoder.pool.cancel()
                 raise
-            result = self._take(self._held if max_length < 0 else min(max_length, self._held))
             self.eof = self._frame.ended and not self._held
             self.needs_input = not (self._frame.ended or self._held)
             if self.eof:
@@ -123,6 +131,8 @@ class Decompressor:
         self._wanted = head.record_length
         if len(self._input) < self._wanted:
             return None
+        result = _at_most(max_length, self._held + head.size)
+        self._resources.require(result, "the result", "take it in parts, with max_length")
         record = read_body(MemoryInput(self._input[start.position : self._wanted]).read, head)
         del self._input[: self._wanted]
         self._wanted = 1

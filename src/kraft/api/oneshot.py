@@ -1,14 +1,18 @@
 """Compress and decompress data that is all in memory."""
 
 import contextlib
+import ctypes
+import io
+import sys
 from typing import TYPE_CHECKING
 
-from kraft.api.buffers import ReadableBuffer, byte_view
+import numpy as np
+
+from kraft.api.buffers import ReadableBuffer, byte_view, within_memory
 from kraft.api.models import ModelSource, resolve_model
-from kraft.api.results import as_array, reserved
-from kraft.container.frames import read_records
+from kraft.container.frames import PaddedInput, read_records
 from kraft.container.reader import decode_into
-from kraft.container.records import CHECK_BYTES, read_head
+from kraft.container.records import CHECK_BYTES, Kind, read_head
 from kraft.container.resources import BasePath, Resources
 from kraft.container.transport import MemoryInput
 from kraft.encoder.writer import FrameWriter
@@ -17,13 +21,32 @@ from kraft.errors import KraftError
 if TYPE_CHECKING:
     from kraft.formats.lossy import Lossy
 
+_HUGE_PAGE = 2 << 20
+_MADV_HUGEPAGE = 14  # Linux's value. Some builds of Python lack it in `mmap`.
 
+
+def _reserved(size: int, *, filled_quickly: bool) -> io.BytesIO:
+    """`size` zeros that take no memory until they are written. `getvalue` does not copy them.
+
+    Touching fresh memory 4 KiB at a time takes longer than decoding a checkpoint does. Slow work
+    gains little from huge pages, and a virtual machine may be slow to supply them.
+    """
+    result = io.BytesIO(bytes(size))
+    if sys.platform == "linux" and filled_quickly and size >= 2 * _HUGE_PAGE:
+        address = np.frombuffer(result.getbuffer(), np.uint8).ctypes.data
+        skip = -address % _HUGE_PAGE
+        start, length = ctypes.c_void_p(address + skip), ctypes.c_size_t(size - skip)
+        ctypes.CDLL(None).madvise(start, length, _MADV_HUGEPAGE)
+    return result
+
+
+@within_memory
 def write_frame(
     data: ReadableBuffer, level: int, resources: Resources, lossy: "Lossy | None" = None
 ) -> bytes:
     view = byte_view(data)
     quick = not (lossy or resources.base.files)
-    result = reserved(len(view) + len(view) // 1024, filled_quickly=quick)
+    result = _reserved(len(view) + len(view) // 1024, filled_quickly=quick)
     FrameWriter(result.write, level, resources, lossy=lossy).finish(view)
     result.truncate()
     return result.getvalue()
@@ -59,14 +82,17 @@ def compress(
 
 def _declared_size(stored: memoryview) -> int:
     """What the heads add up to, as far as they can be read."""
-    source, size = MemoryInput(stored), 0
+    source, size = PaddedInput(MemoryInput(stored).read), 0
     with contextlib.suppress(KraftError):
         while head := read_head(source.read):
             source.read(head.body_length + CHECK_BYTES)
             size += head.size
+            if head.kind != Kind.BLOCK:
+                source.skip_zeros()
     return size
 
 
+@within_memory
 def decompress(
     blob: ReadableBuffer,
     *,
@@ -85,6 +111,6 @@ def decompress(
     # Each record is checked just before it is decoded, so that it is read from memory only once.
     records, size = read_records(MemoryInput(stored).read), _declared_size(stored)
     resources.require(size, "the result", "raise the limit, or read it in parts with kraft.open")
-    result = reserved(size, filled_quickly=not resources.base.files)
-    decode_into(as_array(result), records, resources)
+    result = _reserved(size, filled_quickly=not resources.base.files)
+    decode_into(np.frombuffer(result.getbuffer(), np.uint8), records, resources)
     return result.getvalue()

@@ -6,6 +6,7 @@ import xxhash
 
 from kraft.container.records import (
     CHECK_BYTES,
+    MAGIC,
     Buffer,
     Head,
     Kind,
@@ -21,6 +22,7 @@ from kraft.support.wire import varints
 
 DIGEST_BYTES = 8
 LENGTH_BYTES = 4
+_MOST_ZEROS_AT_ONCE = 1 << 20
 
 
 class Frame:
@@ -65,16 +67,41 @@ class Frame:
         return head, body + head.record_length.to_bytes(LENGTH_BYTES, "little")
 
 
+class PaddedInput:
+    """Reads frames that may be followed by zeros, as tar and tapes add them to fill a block."""
+
+    def __init__(self, read: Read) -> None:
+        self._read = read
+        self._ahead = memoryview(b"")
+
+    def read(self, count: int) -> Buffer:
+        if not self._ahead:
+            return self._read(count)
+        part, self._ahead = self._ahead[:count], self._ahead[count:]
+        return part if len(part) == count else bytes(part) + self._read(count - len(part))
+
+    def skip_zeros(self) -> None:
+        """Without zeros this reads only the next marker, so it never waits on a pipe for more."""
+        count = len(MAGIC)
+        while part := self._ahead or self._read(count):
+            self._ahead = memoryview(part if part[0] else bytes(part).lstrip(b"\0"))
+            if self._ahead:
+                return
+            count = min(2 * count, _MOST_ZEROS_AT_ONCE)
+
+
 def read_records(read: Read) -> Iterator[Record]:
     """Every record of every frame, each checked to be whole and in its place."""
-    frame = Frame()
-    head = read_head(read, at_start=True)
+    frame, source = Frame(), PaddedInput(read)
+    head = read_head(source.read, at_start=True)
     while head:
         if frame.ended:
             frame = Frame()
-        record = read_body(read, head)
+        record = read_body(source.read, head)
         frame.accept(record)
         yield record
-        head = read_head(read)
+        if frame.ended:
+            source.skip_zeros()
+        head = read_head(source.read)
     if not frame.ended:
         raise cut_short()

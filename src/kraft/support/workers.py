@@ -81,6 +81,7 @@ class OrderedPool(Generic[Result]):
         self._running = turns or threading.Semaphore(threads)
         self._cancelled = threading.Event()
         self._pending: deque[tuple[Future[Result], int]] = deque()
+        self._process = os.getpid()
 
     def submit(
         self, task: Callable[[], Result], memory: int, budget: int, *, here: bool = False
@@ -89,6 +90,7 @@ class OrderedPool(Generic[Result]):
 
         With `here`, or with one thread, the task runs in the caller's thread.
         """
+        self._check_process()
         while self._pending and self._must_wait(budget - memory):
             yield self._pending.popleft()[0].result()
         future: Future[Result] = Future()
@@ -100,6 +102,7 @@ class OrderedPool(Generic[Result]):
 
     def drain(self) -> Iterator[Result]:
         """Yield the result of every task that was submitted."""
+        self._check_process()
         while self._pending:
             yield self._pending.popleft()[0].result()
 
@@ -124,6 +127,11 @@ class OrderedPool(Generic[Result]):
     def check(self) -> None:
         if self._cancelled.is_set():
             raise CancelledError
+
+    def _check_process(self) -> None:
+        if self._process != os.getpid() and not all(each.done() for each, _ in self._pending):
+            raise RuntimeError("this stream's threads stayed in the parent; open it after fork")
+        self._process = os.getpid()
 
     def _must_wait(self, budget: int) -> bool:
         # Some tasks wait in line, so that one slow block does not leave the other threads idle.

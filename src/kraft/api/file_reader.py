@@ -1,4 +1,4 @@
-"""The decoded bytes of a file as a raw stream, and the frames of a file as it is written."""
+"""The decoded bytes of a file as a raw, seekable stream."""
 
 import contextlib
 import io
@@ -11,8 +11,7 @@ from kraft.container.index import BlockMap
 from kraft.container.reader import decode_records
 from kraft.container.resources import Resources
 from kraft.container.seeking import Seeker
-from kraft.container.transport import FileInput, write_all
-from kraft.encoder.writer import FrameWriter, check_level
+from kraft.container.transport import FileInput
 from kraft.models.piece import Bytes
 from kraft.support.text import naming
 
@@ -31,7 +30,7 @@ def _placed(blocks: Generator[Bytes, None, None]) -> Parts:
             start += len(block)
 
 
-class DecodedStream(io.RawIOBase):
+class FileReader(io.RawIOBase):
     """Reads on from the start until a seek jumps; only then does it look for the index."""
 
     def __init__(self, file: IO[bytes], name: str | None, resources: Resources) -> None:
@@ -133,41 +132,3 @@ class DecodedStream(io.RawIOBase):
         blocks = self._open_seeker().map
         inside = self._position < blocks.size
         return inside and blocks.entries[blocks.locate(self._position)].start == end
-
-
-class EncodedStream:
-    """Writes a frame for each run of data between flushes."""
-
-    def __init__(self, file: IO[bytes], level: int, resources: Resources) -> None:
-        self.position = 0
-        self._file, self._level, self._resources = file, check_level(level), resources
-        self._writer: FrameWriter | None = None
-        self._has_frame = False
-
-    def write(self, data: memoryview) -> None:
-        if len(data):
-            self._open_writer().write(data)
-            self.position += len(data)
-
-    def flush(self) -> None:
-        if self._writer:
-            self._writer.finish()
-            self._writer, self._has_frame = None, True
-        if hasattr(self._file, "flush"):
-            self._file.flush()
-
-    def close(self) -> None:
-        """End the data. A stream that has failed has raised its error, and stays incomplete."""
-        if self._writer and self._writer.failed:
-            return
-        if not self._has_frame:
-            self._open_writer()
-        self.flush()
-
-    def _open_writer(self) -> FrameWriter:
-        if not self._writer:
-            file = self._file
-            self._writer = FrameWriter(
-                lambda part: write_all(file, part), self._level, self._resources
-            )
-        return self._writer

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import kraft
 from kraft import universal as u
 from kraft.errors import DistributionError, SymbolError
+from kraft.explanation.baselines import baselines
 
 RANDOM = np.random.default_rng(0)
 X = np.sort(RANDOM.uniform(-2, 3, 400))
@@ -128,9 +129,47 @@ def test_selection_finds_the_true_order(code):
     assert abs(8 * len(table.best.code.encode(chain)) - table.best.bits) <= 16
 
 
+@pytest.mark.parametrize("code", [u.KrichevskyTrofimov, u.QuantizedTwoPart])
+def test_the_alphabet_is_the_letters_that_occur(code):
+    random, chain = np.random.default_rng(3), [0, 0]
+    for noise in random.choice(4, 1498, p=[0.55, 0.15, 0.15, 0.15]):
+        chain.append((chain[-1] + chain[-2] + noise) % 4)
+    letters = bytes(b"ACGT"[each] for each in chain)
+    best = u.select_markov_order(letters, 4, code=code).best
+    assert best.choice == u.select_markov_order(list(letters), 4, code=code).best.choice == 2
+    naming = 8 + math.log2(256 * 255 * 254 * 253 / 24)
+    assert best.bits == pytest.approx(naming + 4 + code(u.Markov(4, 2)).bits(chain[2:]))
+    assert u.select_markov_order(b"abcd" * 500, 3, code=code).best.choice == 1
+    for data in letters, b"other letters", b"z", b"":
+        payload = best.code.encode(data)
+        assert abs(8 * len(payload) - best.code.bits(data)) <= 16
+        restored = u.SparseAlphabet(u.Markov(256, 2), code).decode(payload, len(data))
+        assert restored.tolist() == list(data)
+    found = {
+        each.name: each.bits_per_byte for each in baselines(np.frombuffer(letters, "u1"), 2**30)
+    }
+    assert found["Markov order 2 (the best order)"] < 1.9
+    assert 2 < found["NML of the bytes that occur"] < 2.04
+
+
+@pytest.mark.parametrize("code", [u.NML, u.PlugIn, u.Laplace])
+def test_a_sparse_alphabets_code_is_complete(code):
+    sparse = u.SparseAlphabet(u.Markov(3, 2), code)
+    for data in itertools.product(range(3), repeat=5):
+        payload = sparse.encode(data)
+        assert tuple(sparse.decode(payload, 5)) == data
+    # Given its first two symbols and that both letters occur, the rest adds up to one.
+    masses = [2 ** -sparse.bits((2, 1, *rest)) for rest in itertools.product((1, 2), repeat=5)]
+    assert sum(masses) == pytest.approx(1 / (3 * 3 * 4))
+
+
+def test_a_sparse_alphabets_payload_is_fixed():
+    assert u.SparseAlphabet(u.Markov(256, 1)).encode(b"GATTACA").hex() == "03b15693593279"
+
+
 def test_noise_has_no_memory():
     random = np.random.default_rng(5)
-    for data in random.bytes(5000), *random.integers(0, 4, (10, 1000)):
+    for data in random.bytes(5000), random.bytes(200), *random.integers(0, 4, (10, 1000)):
         assert u.select_markov_order(data).best.choice == 0
 
 

@@ -6,6 +6,7 @@ from kraft import info, universal
 from kraft.encoder.choice import count_bytes
 from kraft.explanation.findings import Baseline
 from kraft.models.piece import Bytes
+from kraft.universal.alphabets import naming_bits
 
 CHAIN_BYTES, TREE_BYTES = 1 << 21, 1 << 18
 _CHAIN_MEMORY, _TREE_MEMORY = 100, 2400  # for each byte, at worst
@@ -26,12 +27,16 @@ def baselines(data: Bytes, memory: int) -> list[Baseline]:
     """The samples are small enough for the codes to take half of `memory` at most."""
     if not len(data):
         return []
-    size, entropy = len(data), float(info.entropy(count_bytes(data) / len(data)))
+    size, counts = len(data), count_bytes(data)
+    entropy, letters = float(info.entropy(counts)), int(np.count_nonzero(counts))
     found = [Baseline("entropy of single bytes", size, 0.0, size * entropy)]
     complexity = universal.nml_complexity(256, size)
     found.append(Baseline("normalised maximum likelihood", size, complexity, size * entropy))
+    if letters < 256:
+        complexity = naming_bits(256, letters) + universal.nml_complexity(letters, size)
+        found.append(Baseline("NML of the bytes that occur", size, complexity, size * entropy))
     sample = _sample(data, min(CHAIN_BYTES, memory // 2 // _CHAIN_MEMORY))
-    ranking = universal.select_markov_order(sample, _HIGHEST_ORDER, alphabet_size=256)
+    ranking = universal.select_markov_order(sample.tobytes(), _HIGHEST_ORDER)
     for row in sorted(ranking, key=lambda row: row.choice):
         name = f"Markov order {row.choice}" + " (the best order)" * (row is ranking.best)
         found.append(Baseline(name, len(sample), row.model_bits, row.data_bits))

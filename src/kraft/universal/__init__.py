@@ -1,5 +1,6 @@
 """Universal codes and minimum description length. Every length can be had as a payload."""
 
+from kraft.universal.alphabets import SparseAlphabet
 from kraft.universal.classes import Bernoulli, Markov, Multinomial
 from kraft.universal.code import Code
 from kraft.universal.complexity import nml_complexity
@@ -51,6 +52,7 @@ __all__ = [
     "Ranking",
     "RealCode",
     "SequentialNML",
+    "SparseAlphabet",
     "Tree",
     "TwoPart",
     "nml_complexity",

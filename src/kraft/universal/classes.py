@@ -66,6 +66,8 @@ class Markov:
         self.alphabet_size = whole(alphabet_size, "alphabet's size", 1, MAX_ALPHABET)
         self.order = whole(order, "order", 0, MAX_ORDER)
         self.contexts: int = self.alphabet_size**self.order
+        self._past: Symbols = np.zeros(self.order, np.int32)
+        """The symbols that a sequence follows. Only `SparseAlphabet` sets others."""
 
     def __repr__(self) -> str:
         return f"Markov({self.alphabet_size}, {self.order})"
@@ -79,15 +81,19 @@ class Markov:
         """The length of `data` under the member of the class that suits it best."""
         return self._count(as_symbols(data, self.alphabet_size)).ml_bits()
 
+    def _first_context(self) -> int:
+        return sum(int(x) * self.alphabet_size**back for back, x in enumerate(self._past[::-1]))
+
     def _count(self, symbols: Symbols) -> Counts:
         """Contexts whose numbers would pass 63 bits are numbered in the same order, but densely."""
         size, length = self.alphabet_size, len(symbols)
         keys, span = np.zeros(length, np.int64), 1
-        for back in range(min(self.order, length), -1, -1):
+        history = np.concatenate([self._past, symbols])
+        for first in range(self.order + 1):
             if span * size >= 1 << 63:
                 keys, span = np.unique(keys, return_inverse=True)[1], length
             keys *= size
-            keys[back:] += symbols[: length - back]
+            keys += history[first : first + length]
             span *= size
         if span <= length:
             table = np.bincount(keys)

@@ -62,9 +62,11 @@ def _walk(
     return context
 
 
-def _transmit_by(line: Line, symbols: Symbols, members: Reals, log_prior: Reals) -> None:
+def _transmit_by(
+    line: Line, model: Markov, symbols: Symbols, members: Reals, log_prior: Reals
+) -> None:
     trees, posterior = logs_of(sum_tree(members).transpose(1, 2, 0)), log_prior.copy()
-    sides, context = np.empty((2, len(members))), 0
+    sides, context = np.empty((2, len(members))), model._first_context()
     for start in range(0, len(symbols), SLICE):
         part = symbols[start : start + SLICE]
         context = _walk(line, part, trees, posterior, sides, context, members.shape[2])
@@ -102,7 +104,7 @@ class Mixture(_Listed):
 
     def _transmit(self, channel: Channel, symbols: Symbols) -> None:
         line = channel.line(self._room(channel, symbols))
-        _transmit_by(line, symbols, self.parameters, self._log_prior)
+        _transmit_by(line, self.model, symbols, self.parameters, self._log_prior)
 
 
 class _TwoParts(Code):
@@ -133,7 +135,7 @@ class TwoPart(_Listed, _TwoParts):
         best = code_index(
             line, self._log_prior, self.choice(symbols) if channel.mode == ENCODING else 0
         )
-        _transmit_by(line, symbols, self.parameters[best : best + 1], np.zeros(1))
+        _transmit_by(line, self.model, symbols, self.parameters[best : best + 1], np.zeros(1))
 
 
 @kernel
@@ -189,4 +191,4 @@ class QuantizedTwoPart(_TwoParts):
             marks[row.cumsum()[:-1] + bars] = 1
             code_draws(line, marks, urn.copy())
             row[:] = np.diff(marks.nonzero()[0], prepend=-1, append=len(marks)) - 1
-        _transmit_by(line, symbols, table[None] / grid, np.zeros(1))
+        _transmit_by(line, self.model, symbols, table[None] / grid, np.zeros(1))

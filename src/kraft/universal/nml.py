@@ -93,7 +93,9 @@ def _transmit_counts(line: Line, counts: Integers, length: int) -> None:
 
 
 @kernel
-def _fill_likelihoods(logs: Reals, size: int, length: int, counts: Integers, gains: Reals) -> None:
+def _fill_likelihoods(
+    logs: Reals, size: int, length: int, first: int, counts: Integers, gains: Reals
+) -> None:
     """The log2 maximum likelihood of every sequence, numbered with its first symbol lowest.
 
     `counts[context]` has a column for each symbol and one for their total. `gains[c]` is how much
@@ -102,7 +104,7 @@ def _fill_likelihoods(logs: Reals, size: int, length: int, counts: Integers, gai
     for sequence in range(len(logs)):
         total = 0.0
         for change in (1, -1):
-            context, rest = 0, sequence
+            context, rest = first, sequence
             for _ in range(length):
                 symbol, rest = rest % size, rest // size
                 if change > 0:
@@ -114,15 +116,19 @@ def _fill_likelihoods(logs: Reals, size: int, length: int, counts: Integers, gai
 
 
 @functools.lru_cache(2)
-def _likelihoods(size: int, order: int, length: int) -> Reals:
+def _likelihoods(size: int, order: int, first: int, length: int) -> Reals:
     if length >= _MOST_SEQUENCES.bit_length() or size**length > _MOST_SEQUENCES:
         raise LimitError(
             f"exact NML for a Markov chain lists all sequences, and {size}**{length} are too "
             "many; use SequentialNML or KrichevskyTrofimov"
         )
     logs, every = np.empty(size**length), np.arange(length + 2)
-    counts = np.zeros((size ** min(order, max(length - 1, 0)), size + 1), np.int64)
-    _fill_likelihoods(logs, size, length, counts, np.diff(every * logs_of(np.maximum(every, 1))))
+    contexts = size ** (order if first else min(order, max(length - 1, 0)))
+    require_memory(8 * contexts * (size + 1), "the counts", "choose a lower order")
+    counts = np.zeros((contexts, size + 1), np.int64)
+    _fill_likelihoods(
+        logs, size, length, first, counts, np.diff(every * logs_of(np.maximum(every, 1)))
+    )
     return logs
 
 
@@ -137,8 +143,11 @@ class NML(Code):
         length = whole(length, "length", 0, MAX_LENGTH)
         if self.model.contexts == 1:
             return nml_complexity(self.model.alphabet_size, length)
-        logs = _likelihoods(self.model.alphabet_size, self.model.order, length)
-        return math.log2(np.exp2(logs).sum())
+        return math.log2(np.exp2(self._likelihoods(length)).sum())
+
+    def _likelihoods(self, length: int) -> Reals:
+        model = self.model
+        return _likelihoods(model.alphabet_size, model.order, model._first_context(), length)
 
     def _bits(self, symbols: Symbols) -> float:
         return self.complexity(len(symbols)) + self.model._count(symbols).ml_bits()
@@ -147,7 +156,7 @@ class NML(Code):
         size, length = self.model.alphabet_size, len(symbols)
         line = channel.line(self._room(channel, symbols))
         if self.model.contexts > 1:
-            logs, digits = _likelihoods(size, self.model.order, length), size ** np.arange(length)
+            logs, digits = self._likelihoods(length), size ** np.arange(length)
             symbols[:] = code_index(line, logs, int(symbols @ digits)) // digits % size
             return
         remedy = "use SequentialNML or KrichevskyTrofimov"

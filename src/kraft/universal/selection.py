@@ -4,7 +4,10 @@ import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from kraft.coders.inputs import Values
+from kraft.universal.alphabets import SparseAlphabet, naming_bits
 from kraft.universal.checks import whole
 from kraft.universal.classes import MAX_ALPHABET, MAX_ORDER, Markov, as_symbols
 from kraft.universal.code import Code
@@ -60,18 +63,26 @@ def select_markov_order(
     alphabet_size: int | None = None,
     code: Callable[[Markov], Code] = KrichevskyTrofimov,
 ) -> Ranking:
-    """Rank the orders from 0 up. The alphabet defaults to all bytes, or to the largest symbol."""
+    """Rank the orders from 0 up. The alphabet defaults to the symbols that occur.
+
+    Unless those are all bytes, or all numbers up to the largest, each code pays for naming them.
+    """
+    symbols = as_symbols(data, MAX_ALPHABET)
     if alphabet_size is None:
         is_bytes = isinstance(data, bytes | bytearray | memoryview)
-        alphabet_size = 256 if is_bytes else int(as_symbols(data, MAX_ALPHABET).max(initial=0)) + 1
+        counts = np.bincount(symbols, minlength=256 if is_bytes else 1)
+        size, used = len(counts), int(np.count_nonzero(counts)) or len(counts)
+    else:
+        size = used = alphabet_size
     orders = range(whole(max_order, "highest order", 0, MAX_ORDER) + 1)
-    codes = [(order, code(Markov(alphabet_size, order))) for order in orders]
-    symbols = as_symbols(data, alphabet_size)
-    ranking = Ranking("order", codes, symbols)
+    models = [Markov(size, order) for order in orders]
+    codes = [code(each) if used == size else SparseAlphabet(each, code) for each in models]
+    ranking = Ranking("order", enumerate(codes), symbols)
     # A chain that meets each context about once is only the uniform code. On noise that is the
     # shortest, but it is no evidence of memory.
-    plain = len(symbols) * math.log2(alphabet_size) - _EVIDENCE_BITS
-    unlearnable = {order for order, each in codes[1:] if each.model.dimension > len(symbols)}
+    naming = naming_bits(size, used) if used < size else 0
+    plain = naming + len(symbols) * math.log2(used) - _EVIDENCE_BITS
+    unlearnable = {order for order in orders[1:] if Markov(used, order).dimension > len(symbols)}
     ranking.sort(key=lambda row: row.choice in unlearnable and row.bits > plain)
     return ranking
 

@@ -79,7 +79,7 @@ def _walk(
     earned: Reals,
     path: Links,
 ) -> float:
-    """Code the symbols that follow `order` zeros in `history`, and return their bits.
+    """Code the symbols that follow the first `order` in `history`, and return their bits.
 
     Node 0 stands for every empty subtree. `path[0]` is the number of nodes in use.
     """
@@ -88,7 +88,7 @@ def _walk(
         slot = _find_slot(table, history, place, order)
         if not table[slot, 0]:
             table[slot, 0], table[slot, 1], path[0] = path[0], place, path[0] + 1
-        node, branch, half, depth, chance = table[slot, 0], 1, leaves // 2, 1, 1.0
+        node, branch, half, depth, probability = table[slot, 0], 1, leaves // 2, 1, 1.0
         # The plug-in code shares one count among the symbols that it has not seen.
         share = 1 / max(prior[1] - links[node, _SEEN], 1.0) if rule == _PLUG_IN else 1.0
         path[depth] = node
@@ -98,7 +98,7 @@ def _walk(
                 zero, one = zero - links[links[node, 0], _SEEN], one - links[links[node, 1], _SEEN]
             zero, one = zero * share + earned[links[node, 0]], one * share + earned[links[node, 1]]
             bit = choose(line, zero, one, i64(history[place + order] & half != 0))
-            chance *= (one if bit else zero) / (zero + one)
+            probability *= (one if bit else zero) / (zero + one)
             if not links[node, bit]:
                 links[node, bit], path[0] = path[0], path[0] + 1
             node, branch, half, depth = links[node, bit], 2 * branch + bit, half // 2, depth + 1
@@ -109,7 +109,7 @@ def _walk(
         for step in range(1, depth + 1):
             earned[u64(path[step])] += gain
             links[u64(path[step]), _SEEN] += count == 0
-        bits -= math.log2(chance)
+        bits -= math.log2(probability)
     return bits
 
 
@@ -134,7 +134,7 @@ class _Sequential(Code):
         require_memory(size, f"the counts of {self.model}", "choose a lower order or less data")
         table = np.zeros((2 << contexts.bit_length(), 2), np.int32)
         trees = prior, table, np.zeros((nodes, 3), np.int32), np.zeros(nodes), np.ones(20, np.int32)
-        history, bits = np.concatenate([np.zeros(order, np.int32), symbols]), 0.0
+        history, bits = np.concatenate([self.model._past, symbols]), 0.0
         for start in range(0, length, SLICE):
             stop = min(start + SLICE, length)
             line = channel.line(96 * (stop - start))

@@ -46,29 +46,33 @@ def _kept_in_range(odds: float, before: float, spills: Links, node: int) -> floa
 
 
 @inline
-def _predict(nodes: Reals, path: Integers, chances: Reals, alpha: float) -> None:
-    """`chances[depth]` gets each node's own chances of a zero and a one, then its weighted ones."""
+def _predict(nodes: Reals, path: Integers, probabilities: Reals, alpha: float) -> None:
+    """A depth's row gets its node's own probabilities of a zero and a one, then the weighted."""
     zero = one = 0.0
-    for depth in range(len(chances) - 1, -1, -1):
+    for depth in range(len(probabilities) - 1, -1, -1):
         node = nodes[u64(path[depth])]
         scale = 1 / (node[0] + node[1] + 2 * alpha)
         own_zero, own_one = (node[0] + alpha) * scale, (node[1] + alpha) * scale
-        longer = 1 / (1 + node[_ODDS]) if depth < len(chances) - 1 else 0.0
-        own = node[_ODDS] * longer if depth < len(chances) - 1 else 1.0
+        longer = 1 / (1 + node[_ODDS]) if depth < len(probabilities) - 1 else 0.0
+        own = node[_ODDS] * longer if depth < len(probabilities) - 1 else 1.0
         zero, one = own * own_zero + longer * zero, own * own_one + longer * one
-        chances[depth, 0], chances[depth, 1] = own_zero, own_one
-        chances[depth, 2], chances[depth, 3] = zero, one
+        probabilities[depth, 0], probabilities[depth, 1] = own_zero, own_one
+        probabilities[depth, 2], probabilities[depth, 3] = zero, one
 
 
 @inline
 def _learn(
-    nodes: Reals, spills: Links, path: Integers, chances: Reals, bit: int, limit: float
+    nodes: Reals, spills: Links, path: Integers, probabilities: Reals, bit: int, limit: float
 ) -> None:
-    for depth in range(len(chances)):
+    for depth in range(len(probabilities)):
         node = nodes[u64(path[depth])]
         node[u64(bit)] += 1
-        if depth < len(chances) - 1:
-            odds = node[_ODDS] * chances[depth, u64(bit)] / chances[depth + 1, u64(2 + bit)]
+        if depth < len(probabilities) - 1:
+            odds = (
+                node[_ODDS]
+                * probabilities[depth, u64(bit)]
+                / probabilities[depth + 1, u64(2 + bit)]
+            )
             odds = min(max(odds, 1 / limit), limit)
             node[_ODDS] = _kept_in_range(odds, node[_ODDS], spills, path[depth])
 
@@ -98,7 +102,7 @@ def _walk(
     links: Links,
     spills: Links,
     path: Integers,
-    chances: Reals,
+    probabilities: Reals,
     used: int,
 ) -> tuple[float, int]:
     """Code symbols, or only pass them as context. Return their bits, and the nodes in use.
@@ -109,20 +113,20 @@ def _walk(
     alpha, limit, odds = settings
     bits, deepest = 0.0, len(path) - 1
     for place in range(len(symbols)):
-        symbol, chance = 0, 1.0
+        symbol, probability = 0, 1.0
         for shift in range(width - 1, -1, -1):
             bit = i64(symbols[place] >> shift & 1)
             if learning:
-                _predict(nodes, path, chances, alpha)
-                bit = choose(line, chances[0, 2], chances[0, 3], bit)
-                chance *= chances[0, 2 + bit]
-                _learn(nodes, spills, path, chances, bit, limit)
+                _predict(nodes, path, probabilities, alpha)
+                bit = choose(line, probabilities[0, 2], probabilities[0, 3], bit)
+                probability *= probabilities[0, 2 + bit]
+                _learn(nodes, spills, path, probabilities, bit, limit)
             symbol = 2 * symbol + bit
             used = _follow(nodes, links, path, deepest + (shift > 0), bit, used, odds)
         for depth in range(deepest, 0, -1):
             path[depth] = path[depth - 1]
         symbols[place], path[0] = symbol, 0
-        bits -= math.log2(chance)
+        bits -= math.log2(probability)
     return bits, used
 
 

@@ -18,7 +18,7 @@ import kraft
 from kraft.api.models import open_model
 from kraft.cli import batch, options
 from kraft.cli.display import Display
-from kraft.models.llm import sources
+from kraft.models.llm import checkpoint, sources
 from kraft.models.llm.tokens import Walk
 
 COMMIT = "0123456789abcdef" * 2 + "01234567"
@@ -109,7 +109,7 @@ def test_an_archive_never_downloads_but_gives_the_command(command, downloads, mo
 def test_a_hub_model_is_downloaded_and_quantised_once(downloads, monkeypatch):
     first = open_model("some/reader")
     downloads.clear()
-    monkeypatch.setattr(sources, "quantise_checkpoint", None)
+    monkeypatch.setattr(checkpoint, "quantise_checkpoint", None)
     assert open_model("some/reader").identity == first.identity
     assert (downloads, first.identity[:2]) == ([], ("some/reader", COMMIT))
 
@@ -143,6 +143,16 @@ def test_a_damaged_cache_is_made_again(reader, model_cache, cut):
     assert kraft.decompress(blob, model=reader) == kraft.decompress(blob) == PROSE
 
 
+@pytest.mark.parametrize("change", [(b'"F32"', b'"I32"'), (b"merges", b"merger")])
+def test_a_cached_model_is_checked_beyond_its_hash(reader, model_cache, change):
+    blob = kraft.compress(PROSE, model=reader)
+    (entry,) = model_cache.glob("*.safetensors")
+    whole = entry.read_bytes()
+    entry.write_bytes(whole.replace(*change))
+    assert entry.read_bytes() != whole
+    assert kraft.compress(PROSE, model=reader) == blob
+
+
 def test_a_cache_that_cannot_be_written_is_done_without(reader, model_cache):
     model_cache.parent.write_text("a file in the folder's place")
     assert kraft.decompress(kraft.compress(PROSE, model=reader), model=reader) == PROSE
@@ -152,6 +162,7 @@ def test_sharded_and_half_precision_weights_load():
     tensors = {name: each.bfloat16() for name, each in float_tensors(TINY).items()}
     whole = save_checkpoint(Path("whole"), TINY, {name: x.float() for name, x in tensors.items()})
     sharded = save_checkpoint(Path("-a b; c"), TINY, {NORM: tensors.pop(NORM)})
+    (sharded / "model.safetensors").rename(sharded / "model-00001-of-00002.safetensors")
     save_file(tensors, sharded / "model-00002-of-00002.safetensors")
     model = open_model(sharded)
     assert model.identity == ("_a_b__c", "", open_model(whole).identity.digest)

@@ -4,7 +4,9 @@ The cache is only a shortcut: what cannot be read is made again, and what cannot
 """
 
 import contextlib
+import hashlib
 import json
+import os
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -16,7 +18,7 @@ from safetensors.torch import save_file
 from kraft import __version__
 from kraft.errors import ModelError
 from kraft.jit.cache import cache_folder
-from kraft.models.llm.header import Identity
+from kraft.models.llm.header import DIGEST_BYTES, Identity
 from kraft.models.llm.model import LanguageModel
 from kraft.models.llm.shape import Shape
 from kraft.models.llm.vocabulary import Vocabulary
@@ -27,12 +29,36 @@ def _entry(digest: bytes) -> Path:
     return cache_folder() / "models" / f"{digest.hex()}.safetensors"
 
 
-def _note(sources: list[Path]) -> Path:
+def _checksum(entry: Path) -> bytes:
+    with entry.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).digest()
+
+
+def note_for(sources: list[Path]) -> Path:
     """The file that tells which entry was made from `sources`, as they are now."""
-    states = [(each.resolve(), each.stat()) for each in sources]
-    key = [(str(path), x.st_size, x.st_mtime_ns, x.st_ctime_ns) for path, x in states]
+    states = [(each.name, str(each.resolve()), each.stat()) for each in sources]
+    key = [(*names, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for *names, x in states]
     name = xxhash.xxh3_128_hexdigest(ascii((__version__, key)).encode())
     return cache_folder() / "models" / f"{name}.source"
+
+
+def verified_digest(note: Path) -> bytes | None:
+    """The digest in a note, if every byte of that entry is still as it was written.
+
+    The digest alone covers what decoding needs. Encoding needs the tokenizer's rules too.
+    """
+    with contextlib.suppress(OSError):
+        stored = note.read_bytes()
+        digest, checksum = stored[:DIGEST_BYTES], stored[DIGEST_BYTES:]
+        if _checksum(_entry(digest)) == checksum:
+            _mark_used(note)
+            return digest
+    return None
+
+
+def _mark_used(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(path)
 
 
 def load(identity: Identity, device: str) -> LanguageModel | None:
@@ -46,16 +72,13 @@ def load(identity: Identity, device: str) -> LanguageModel | None:
         model = LanguageModel(weights, vocabulary, identity.name, identity.revision, device)
     except (OSError, SafetensorError, ModelError, ValueError, KeyError, TypeError):
         return None
-    return model if model.identity == identity else None
+    if model.identity != identity:
+        return None
+    _mark_used(_entry(identity.digest))
+    return model
 
 
-def digest_of(sources: list[Path]) -> bytes | None:
-    with contextlib.suppress(OSError):
-        return _note(sources).read_bytes()[:32]
-    return None
-
-
-def save(model: LanguageModel, weights: Weights, sources: list[Path]) -> None:
+def save(model: LanguageModel, weights: Weights, note: Path) -> None:
     entry, vocabulary = _entry(model.identity.digest), model.vocabulary
     notes = {
         "shape": json.dumps(asdict(weights.shape)),
@@ -66,5 +89,5 @@ def save(model: LanguageModel, weights: Weights, sources: list[Path]) -> None:
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=entry.parent) as folder:
             save_file(weights.tensors, draft := Path(folder, entry.name), notes)
+            note.write_bytes(model.identity.digest + _checksum(draft))
             draft.replace(entry)
-        _note(sources).write_bytes(model.identity.digest)

@@ -5,8 +5,10 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, cast
 
+import numpy as np
+
 from kraft.errors import ModelError, ModelMismatchError
-from kraft.models.costs import Costs
+from kraft.models.costs import Costs, counted, spread
 from kraft.models.llm.header import Header, Identity
 from kraft.models.piece import Bytes, OutsideModel, Progress
 from kraft.models.table import Context, Family, StoredPiece
@@ -47,7 +49,7 @@ def _cached_model(needed: Identity) -> "LanguageModel":
 
     with _finding:
         model = _in_use.get(needed.digest) or from_caches(needed)
-        if model is None or model.identity.digest != needed.digest:
+        if model is None:
             raise _needs(needed, "which is not in this machine's cache")
         _in_use[needed.digest] = model
     return model
@@ -62,9 +64,9 @@ def decode(
     require_extra()
     from kraft.models.llm.model import LanguageModel
 
-    if not isinstance(model, LanguageModel) or model.identity.digest != needed.digest:
+    if not (reading := isinstance(model, LanguageModel) and model.with_digest(needed.digest)):
         raise _needs(needed, f"not {model.id}")
-    return model.decode(payload, size, progress, threads)
+    return reading.decode(payload, size, progress, threads)
 
 
 def decoding_memory(payload: memoryview, size: int) -> int:
@@ -77,10 +79,16 @@ def model_needed(codec: int, fields: Fields) -> str:
 
 
 def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
-    from kraft.models.llm.costs import measure
-
-    model = cast("LanguageModel", context.model)
-    return measure(piece.payload, data, context.progress, model, context.level, context.threads)
+    """The line layout counts as data, and its bits go evenly to the white space."""
+    fields, model = Fields(piece.payload), cast("LanguageModel", context.model)
+    header = Header.read(fields, len(data))
+    coded = model.encode(data.tobytes(), context.level, context.progress, context.threads)
+    assert coded is not None
+    bits = spread(coded.token_bits, np.diff(coded.token_ends, prepend=0))
+    gaps = np.flatnonzero((data == ord(" ")) | (data == ord("\n")))
+    bits[gaps] += 8 * len(header.layout) / max(len(gaps), 1)
+    detail = f"{model.identity.name}, {counted(header.plan.tokens, 'token')}"
+    return Costs("language model", detail, fields.position - len(header.layout), bits)
 
 
 FAMILY = Family(

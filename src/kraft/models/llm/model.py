@@ -3,13 +3,14 @@
 import hashlib
 import math
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.errors import CorruptError
+from kraft.errors import CorruptError, ModelError
 from kraft.models.llm import layout
 from kraft.models.llm.adaptive import MAX_TOKEN_BYTES
 from kraft.models.llm.flow import flow
@@ -69,6 +70,10 @@ class LanguageModel:
         self.identity = Identity(name, revision, digest[:DIGEST_BYTES])
         self.transformer, self.vocabulary = checked_transformer(weights, device), vocabulary
         self.files: list[Path] = []
+        self.older_reading: Callable[[], LanguageModel | None] = lambda: None
+        """Loads its folder as kraft 0.1.0 did."""
+        self.refusal = ""
+        """Why it may only decode: it is such a reading, of a folder that is now refused."""
         # One text already keeps every core busy, and a second would double the memory.
         self._turn = threading.Lock()
 
@@ -79,6 +84,11 @@ class LanguageModel:
 
     def __repr__(self) -> str:
         return f"<LanguageModel {self.id} on {self.transformer.device}>"
+
+    def with_digest(self, digest: bytes) -> "LanguageModel | None":
+        """The reading of this model's files that an archive names, if there is one."""
+        model = self if self.identity.digest == digest else self.older_reading()
+        return model if model and model.identity.digest == digest else None
 
     def image_coder(self, threads: int) -> None:
         """A language model has none."""
@@ -112,6 +122,8 @@ class LanguageModel:
         budget: float = math.inf,
     ) -> Coded | None:
         """The payload of `text`, or None as soon as it passes `budget` bytes."""
+        if self.refusal:
+            raise ModelError(self.refusal)
         if not 0 < len(text) <= MAX_SIZE:
             raise ValueError(f"a language model takes 1 to {MAX_SIZE} bytes at a time")
         with self._turn:

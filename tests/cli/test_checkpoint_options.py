@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from archives import BLOCK, noise
 from weights import matrix, safetensors, tuned
 
 import kraft
@@ -23,6 +24,16 @@ def test_a_delta_is_verified_and_restored_with_its_base(command):
     assert status == 1 and "tensor 'w'" in messages and "--base" in messages
     assert not Path("model.safetensors").exists()
     assert command("-dc", "--base", "base", "model.safetensors.kft")[:2] == (0, MODEL)
+
+
+@pytest.mark.parametrize("kind", ["tensors", "bytes"])
+def test_the_listing_shows_a_base_that_only_a_late_block_needs(command, kind):
+    if kind == "bytes":
+        Path("base").write_bytes(noise(5000, 7))
+        Path("model.safetensors").write_bytes(noise(2 * BLOCK) + noise(5000, 7))
+    command("--base", "base", "model.safetensors")
+    assert json.loads(command("-l", "--json", "model.safetensors.kft")[1])[0]["needs_base"] is True
+    assert command("-l", "model.safetensors.kft")[1].endswith(b".kft  (needs a base)\n")
 
 
 def test_a_mistyped_base_stops_the_command(command):

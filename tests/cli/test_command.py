@@ -62,6 +62,8 @@ def test_another_group_gains_no_access(command, source, monkeypatch):
         ("-9 -6 -M 4GiB -o - a", 6),
         ("-dzkc -- a", 6),
         ("-9ec a", 9),
+        ("-0 --to-stdout -M50% a", 1),
+        ("--uncompress -zc --memlimit=max a", 6),
     ],
 )
 def test_options_combine_as_in_xz(command, source, arguments, level):
@@ -69,12 +71,46 @@ def test_options_combine_as_in_xz(command, source, arguments, level):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["--nope", "-T x a", "-M lots a", "-o b a a", "-c -o b a", "--json a", "-0 a"]
+    "arguments",
+    [
+        "--nope",
+        "-T x a",
+        "-M lots a",
+        "-o b a a",
+        "-c -o b a",
+        "--json a",
+        "-M0% a",
+        "-M101% a",
+        "-S x/y a",
+        "--suffix= a",
+    ],
 )
 def test_a_bad_command_line_exits_with_1(command, source, arguments):
     status, output, messages = command(*arguments.split())
     assert (status, output, files()) == (1, b"", ["a"])
     assert "--help" in messages
+
+
+def test_another_suffix(command, source):
+    Path("b.kft").write_bytes(kraft.compress(b"usual"))
+    assert (command("-S", ".k", "--rm", "a"), files()) == (QUIET_SUCCESS, ["a.k", "b.kft"])
+    assert command("-S.k", "a.k")[0] == 2
+    assert (command("--uncompress", "--suffix=.k", "-r", "--rm", "."), files()) == (
+        QUIET_SUCCESS,
+        ["a", "b"],
+    )
+    assert source.read_bytes() == DATA
+
+
+@pytest.mark.parametrize("tail", [b"", b"end"])
+def test_zeros_are_restored_as_holes(command, tail):
+    data = bytes(5000) + noise(9000) + bytes(1 << 21) + b"\0x" * 5000 + bytes(1 << 21) + tail
+    Path("a.kft").write_bytes(kraft.compress(data[:777], 1) + kraft.compress(data[777:], 1))
+    assert command("-dc", "a.kft") == (0, data, "")
+    assert (command("-d", "--rm", "a.kft"), Path("a").read_bytes()) == (QUIET_SUCCESS, data)
+    with Path("probe").open("wb") as probe:
+        probe.truncate(len(data))
+    assert Path("a").stat().st_blocks <= Path("probe").stat().st_blocks + 100
 
 
 def test_nothing_is_overwritten_unasked(command, source):
@@ -253,9 +289,8 @@ def test_listing(command):
     Path("cut.kft").write_bytes(blob[:-1])
     status, output, messages = command("-l", "--json", "a.kft", "cut.kft")
     sizes = {"compressed_size": len(blob), "original_size": 3 * BLOCK + 100}
-    assert json.loads(output) == [
-        {"name": "a.kft", "frames": 2, "blocks": 4, "lossy": False, "holds_model": False, **sizes}
-    ]
+    marks = {"lossy": False, "holds_model": False, "needs_base": False, "needs_model": None}
+    assert json.loads(output) == [{"name": "a.kft", "frames": 2, "blocks": 4, **sizes, **marks}]
     assert status == 1 and "cut.kft: the data is truncated" in messages
     assert command("-l", "a.kft", "a.kft")[1].decode().splitlines() == [
         "Frames  Blocks  Compressed    Original  Ratio  Name",

@@ -49,11 +49,36 @@ def test_under_tar():
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["-l", "a.kft"]])
-def test_help_and_listing_need_neither_numba_nor_numpy(arguments):
+def test_help_and_listing_import_no_compiler(arguments):
     Path("a.kft").write_bytes(kraft.compress(DATA))
     status, output, imports = finish(start(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}))
     assert status == 0 and output and "kraft.cli.options" in imports
-    assert "numba" not in imports and "numpy" not in imports
+    assert "numba" not in imports and ("numpy" not in imports or "-l" in arguments)
+
+
+@pytest.mark.parametrize("mode", ["wb", "ab", "r+b"])
+def test_holes_in_the_standard_output_skip_no_old_bytes(mode):
+    Path("a.kft").write_bytes(kraft.compress(bytes(20_000)))
+    Path("out").write_bytes(old := b"x" * 30_000)
+    with Path("out").open(mode) as output:
+        assert finish(start("-dc", "a.kft", stdout=output))[0] == 0
+    new = bytes(20_000)
+    assert Path("out").read_bytes() == {"wb": new, "ab": old + new, "r+b": new + old[20_000:]}[mode]
+
+
+@pytest.mark.parametrize("module", ["main", "train"])
+def test_a_compiler_that_cannot_run_gets_a_message(module):
+    Path("a").write_bytes(DATA)
+    script = f"""
+import llvmlite.binding
+def refuse():
+    raise PermissionError
+llvmlite.binding.check_jit_execution = refuse
+from kraft.cli.{module} import main
+main()
+"""
+    status, _, messages = finish(start("a", command=[sys.executable, "-c", script]))
+    assert (status, messages.count("\n"), "MemoryDenyWriteExecute" in messages) == (1, 1, True)
 
 
 def test_a_closed_pipe_ends_it_silently():

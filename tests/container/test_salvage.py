@@ -65,6 +65,20 @@ def test_a_cut_is_a_loss_of_unknown_size():
     assert then_more == (DATA[: 2 * BLOCK] + b"more", [(2 * BLOCK, None)])
 
 
+@pytest.mark.parametrize("kept", [20, 500, -1])
+def test_a_cut_frame_of_one_block_gives_no_zeros(kept):
+    cut = kraft.compress(DATA[:1000], 1)[:kept]
+    assert salvaged(cut) == (b"", [(0, None)])
+    assert salvaged(kraft.compress(b"whole") + cut) == (b"whole", [(5, None)])
+
+
+@pytest.mark.parametrize("zeros", [1, 4, 5000])
+def test_zeros_after_a_frame_are_no_loss(zeros):
+    frames = kraft.compress(DATA, 1), kraft.compress(b"more")
+    assert salvaged(b"".join(each + bytes(zeros) for each in frames)) == (DATA + b"more", [])
+    assert salvaged(frames[1] + bytes(zeros) + b"junk") == (b"more", [(4, None)])
+
+
 def test_a_lost_frame_between_others():
     first, second, third = (kraft.compress(each) for each in (b"one", b"two", b"three"))
     assert salvaged(first + flipped(second, 0) + third) == (b"onethree", [(3, None)])

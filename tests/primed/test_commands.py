@@ -1,5 +1,7 @@
 """`kraft-train`, and `kraft --model`."""
 
+import gzip
+import io
 import logging
 import subprocess
 import sys
@@ -11,8 +13,10 @@ from archives import noise
 from processes import finish, start, usual
 
 import kraft
-from kraft.cli import batch, options, train
+from kraft.api import models
+from kraft.cli import batch, listing, options, train
 from kraft.cli.display import Display
+from kraft.encoder.writer import FrameWriter
 
 EVENTS = samples.events(400)
 
@@ -72,6 +76,7 @@ def test_a_folder_gives_a_sample_for_each_file(command):
         ("kraft-train --lines events -f -o link", "one of the samples"),
         ("kraft-train --lines events -o nowhere/m", "not a writable folder"),
         ("kraft --model missing.kmodel events", "missing.kmodel: No such file"),
+        ("kraft --model gpt2 events", "owner/name"),
         ("kraft --model events events", "not a kraft model"),
         ("kraft --model m events -f -o m", "is the model"),
     ],
@@ -83,6 +88,38 @@ def test_mistakes_are_named_and_change_nothing(command, model, line, words):
     status, messages = command(line)
     assert (status, words in messages) == (1, True), messages
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda data: gzip.compress(data, mtime=0)])
+def test_the_listing_names_the_model_that_is_needed(model, pack):
+    blob = kraft.compress(pack(b"\n".join(samples.events(100, seed=1))), model=model)
+    with pytest.raises(kraft.ModelMismatchError):
+        kraft.decompress(blob)
+    listed = listing.read_listing(io.BytesIO(kraft.compress(b"plain") + blob), "a.kft")
+    assert (listed.needs_model, listed.needs_base) == (model.id, False)
+    assert listing.as_table([listed]).endswith(f"a.kft  (needs the model {model.id})\n")
+
+
+def test_one_large_file_is_cut_into_samples(command):
+    Path("book").write_bytes(samples.sentences(170_000))
+    status, messages = command("kraft-train book")
+    assert (status, "11 of 11 samples" in messages) == (0, True), messages
+
+
+@pytest.mark.parametrize("step", [(models, "resolve_model"), (FrameWriter, "finish")])
+def test_a_model_that_changes_gives_no_archive(command, model, monkeypatch, step):
+    model.save("m")
+    real = getattr(*step)
+    monkeypatch.setattr(*step, lambda *given: (real(*given), Path("m").write_bytes(b"new"))[0])
+    status, messages = command("kraft --model m --rm events")
+    assert (status, "changed while it was in use" in messages) == (1, True)
+    assert sorted(path.name for path in Path().iterdir()) == ["events", "m"]
+
+
+def test_the_model_among_the_inputs_gets_an_archive_that_stands_alone(command, model):
+    model.save("m")
+    assert command("kraft --model m --embed-model m")[0] == 0
+    assert Path("m.kft").read_bytes() == kraft.compress(model.to_bytes())
 
 
 def test_rm_spares_the_model_under_any_name(command, model):

@@ -1,5 +1,6 @@
 """Load the models that `model=` and `--model` name."""
 
+import errno
 import os
 import re
 from pathlib import Path
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 ModelSource: TypeAlias = "Model | LanguageModel | str | os.PathLike[str] | None"
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?", re.ASCII)
+_BARE_NAME = re.compile(r"(?!.*\.kmodel$)\w[\w.-]*", re.ASCII)
+_NOT_FOUND = (
+    "No such file or directory; give a model's file or folder, or the whole owner/name of a "
+    "Llama-style model on the Hugging Face hub, such as HuggingFaceTB/SmolLM2-135M"
+)
 _FILE_SUFFIXES = ".kmodel", ".kft", ".safetensors", ".gguf", ".bin", ".pt", ".json"
 
 
@@ -63,6 +69,8 @@ def open_model(
     if not (on_hub or (os.fspath(source) and Path(source).is_dir())):
         from kraft.models.kmodel import Trained
 
+        if isinstance(source, str) and _BARE_NAME.fullmatch(source) and not Path(source).exists():
+            raise FileNotFoundError(errno.ENOENT, _NOT_FOUND, source)
         return Trained.load(source)
     from kraft.models.llm.codec import require_extra
 

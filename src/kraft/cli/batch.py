@@ -5,27 +5,21 @@ import os
 import stat
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kraft.cli import listing
 from kraft.cli.display import Display
 from kraft.cli.options import Options
-from kraft.cli.sources import (
-    RefusedError,
-    SkipError,
-    Source,
-    find_sources,
-    open_source,
-    version_of,
-)
+from kraft.cli.sources import RefusedError, SkipError, Source, find_sources, open_source
 from kraft.cli.targets import Targets, print_text
-from kraft.container.resources import Resources
+from kraft.container.resources import Resources, check_model_unchanged
 from kraft.errors import KraftError
 from kraft.support.text import size_text
+from kraft.support.versions import Snapshot, version_of
 
 if TYPE_CHECKING:
     from kraft.cli.parallel_files import Done
-    from kraft.models.piece import OutsideModel
 
 
 def run(options: Options, display: Display) -> None:
@@ -40,31 +34,39 @@ def run(options: Options, display: Display) -> None:
 
     CompileNotice(display).install()
     with reporting("--model", display):
+        loading = Snapshot(_files_named(options.model))
         model = resolve_model(options.model)
         if options.embed_model and not options.takes_archives:
             embeddable_file(model)
-        _convert_all(sources, options, display, model)
+        resources = None
+        with reporting("--base", display):
+            resources = Resources(
+                options.threads, options.memory, options.base, model, options.embed_model
+            )
+        if resources:
+            check_model_unchanged(loading)  # From here on, `resources` watches it.
+            work = _explain if options.action == "explain" else _convert_all
+            work(sources, options, display, resources)
+
+
+def _files_named(model: str | None) -> list[Path]:
+    paths = [Path(model), *Path(model).glob("*")] if model else []
+    return [path for path in paths if path.is_file()]
 
 
 def _convert_all(
-    sources: list[Source], options: Options, display: Display, model: "OutsideModel | None"
+    sources: list[Source], options: Options, display: Display, resources: Resources
 ) -> None:
     from kraft.cli.parallel_files import work_ahead
 
-    with reporting("--base", display):
-        resources = Resources(
-            options.threads, options.memory, options.base, model, options.embed_model
-        )
-        if options.action == "explain":
-            _explain(sources, options, display, resources)
-            return
-        targets = Targets(options, resources)
-        ahead = work_ahead(sources, options, targets, resources)
-        for source in sources:
-            with display.working(source.name, None, in_bytes=False):
-                done = next(ahead)
-            with reporting(source.name, display):
-                _convert(source, done, options, display, targets, resources)
+    targets = Targets(options, resources)
+    ahead = work_ahead(sources, options, targets, resources)
+    for source in sources:
+        with display.working(source.name, None, in_bytes=False):
+            done = next(ahead)
+        with reporting(source.name, display):
+            _convert(source, done, options, display, targets, resources)
+    targets.finish()
 
 
 @contextlib.contextmanager
@@ -74,7 +76,7 @@ def reporting(name: str, display: Display) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except SkipError as reason:
-        display.skipped(f"{name}: skipped, because {reason}")
+        display.warning(f"{name}: skipped, because {reason}")
     except (KraftError, RefusedError) as error:
         display.error(f"{name}: {error}")
     except OSError as error:
@@ -106,6 +108,19 @@ def _explain(
         explainer.finish()
 
 
+def _resources_for(
+    status: os.stat_result, options: Options, resources: Resources, *, removing: bool
+) -> Resources:
+    """The base and the model are never removed, and never get an archive that needs themselves."""
+    is_base, is_model = resources.is_base(status), resources.is_model(status)
+    if is_base and (removing or options.recursive or resources.base.is_folder):
+        raise SkipError("it is the base, or part of it, which the archives need")
+    if is_model and (removing or options.recursive):
+        raise SkipError("it is the model, which the other archives need")
+    alone = (is_base or is_model) and options.action == "compress"
+    return resources.without_files() if alone else resources
+
+
 def _convert(
     source: Source,
     done: "Done | None",
@@ -118,17 +133,12 @@ def _convert(
 
     started = time.monotonic()
     removing = options.remove and not options.salvage and bool(source.path) and targets.are_files
-    transfer = Transfer(source.name, options, display, resources, to_check=removing)
     with open_source(source, options, removing=removing) as file:
         status = os.fstat(file.fileno())
-        # In a folder, a file could become its own base unnoticed.
-        unasked = removing or options.recursive or resources.base.is_folder
-        if unasked and resources.is_base(status):
-            raise SkipError("it is the base, or part of it, which the archives need")
-        if (removing or options.recursive) and resources.is_model(status):
-            raise SkipError("it is the model, which the other archives need")
+        resources = _resources_for(status, options, resources, removing=removing)
+        transfer = Transfer(source.name, options, display, resources, to_check=removing)
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        with targets.open(source, status, sync=removing) as target:
+        with targets.open(source, file, sync=removing) as target:
             with display.working(source.name, size):
                 if done and done.version == version_of(status):
                     transfer, started = done.transfer, started - done.seconds
@@ -144,6 +154,8 @@ def _convert(
     if removing and source.path:
         if version_of(source.path.stat()) != version_of(status) or transfer.read_size != size:
             raise RefusedError(f"it changed while it was read, so it was kept beside {target.name}")
+        if options.action == "compress":
+            resources.check_unchanged()  # Syncing the output may have taken long.
         source.path.unlink()
     elif options.remove and source.path:
         display.notice(f"{source.name}: kept, as --rm needs all of its data in a new file")

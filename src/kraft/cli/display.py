@@ -44,7 +44,7 @@ class Display:
         self.status = 1
         self._say(message, -1)
 
-    def skipped(self, message: str) -> None:
+    def warning(self, message: str) -> None:
         self.status = self.status or 2
         self._say(message, 0)
 

@@ -5,8 +5,6 @@ import dataclasses
 import json
 import mmap
 import os
-import stat
-import time
 from typing import IO
 
 from kraft.cli.display import Display
@@ -28,14 +26,6 @@ def _content(file: IO[bytes]) -> memoryview:
         return memoryview(mmap.mmap(stored.fileno(), 0, access=mmap.ACCESS_READ))[stored.tell() :]
 
 
-def _for_a_page(status: os.stat_result) -> os.stat_result:
-    """A page shows its input, so it gets the same readers. From a pipe, that is the user alone."""
-    mode = status.st_mode & 0o666 if stat.S_ISREG(status.st_mode) else 0o600
-    owner = status[4:6] if stat.S_ISREG(status.st_mode) else (-1, -1)
-    times = dict.fromkeys(["st_atime_ns", "st_mtime_ns"], time.time_ns())
-    return os.stat_result((stat.S_IFREG | mode, *status[1:4], *owner, *status[6:]), times)
-
-
 class Explainer:
     """Explains each source of a run. `finish` prints the JSON for them all."""
 
@@ -51,8 +41,7 @@ class Explainer:
     def explain(self, source: Source) -> None:
         with open_source(source, self._options) as file, contextlib.ExitStack() as stack:
             if self._options.html:
-                status = _for_a_page(os.fstat(file.fileno()))
-                page = stack.enter_context(self._targets.open(source, status, sync=False))
+                page = stack.enter_context(self._targets.open(source, file))
             explanation = self._measure(_content(file), source.name)
             if self._options.html:
                 page.write(explanation.to_html().encode())

@@ -1,4 +1,4 @@
-"""`kraft -l`: what archives hold, from their heads and indexes alone."""
+"""`kraft -l`: what archives hold, and what they need, without decoding them."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -19,16 +19,36 @@ class Listing:
     original_size: int
     lossy: bool
     holds_model: bool
+    needs_base: bool
+    needs_model: str | None
+
+    @property
+    def numbers(self) -> tuple[int, int, int, int]:
+        return self.frames, self.blocks, self.compressed_size, self.original_size
+
+    @property
+    def label(self) -> str:
+        marks = {
+            "lossy": self.lossy,
+            "holds a model": self.holds_model,
+            "needs a base": self.needs_base,
+            f"needs the model {self.needs_model}": self.needs_model,
+        }
+        return self.name + "".join(f"  ({mark})" for mark, holds in marks.items() if holds)
 
 
 def read_listing(file: IO[bytes], name: str) -> Listing:
+    from kraft.container.needs import needs_of
+
     with seekable(file) as stored:
-        blocks = BlockMap(FileInput(stored))
-        marks = blocks.is_lossy(), blocks.holds_model()
-    if blocks.fault:
-        raise blocks.fault
-    sizes = blocks.stored_size, blocks.size
-    return Listing(name, blocks.frames, len(blocks.entries), *sizes, *marks)
+        source = FileInput(stored)
+        blocks = BlockMap(source)
+        if blocks.fault:
+            raise blocks.fault
+        needs = needs_of(source, blocks)
+    numbers = blocks.frames, len(blocks.entries), blocks.stored_size, blocks.size
+    models = " and ".join(sorted(needs.models)) or None
+    return Listing(name, *numbers, needs.lossy, needs.holds_model, needs.base, models)
 
 
 def ratio_text(compressed_size: int, original_size: int) -> str:
@@ -40,13 +60,12 @@ def as_json(listings: list[Listing]) -> str:
 
 
 def as_table(listings: list[Listing]) -> str:
-    rows = [list(asdict(each).values())[:-2] for each in listings]
-    for row, each in zip(rows, listings, strict=True):
-        row[0] += "  (lossy)" * each.lossy + "  (holds a model)" * each.holds_model
+    rows: list[tuple[str, tuple[int, ...]]] = [(each.label, each.numbers) for each in listings]
     if len(rows) > 1:
-        rows.append([f"({len(rows)} files)", *map(sum, list(zip(*rows, strict=True))[1:])])
+        columns = zip(*(each.numbers for each in listings), strict=True)
+        rows.append((f"({len(rows)} files)", tuple(map(sum, columns))))
     line = "{:>6} {:>7} {:>11} {:>11} {:>6}  {}\n".format
     table = line("Frames", "Blocks", "Compressed", "Original", "Ratio", "Name") if rows else ""
-    for name, frames, blocks, *sizes in rows:
+    for name, (frames, blocks, *sizes) in rows:
         table += line(frames, blocks, *map(size_text, sizes), ratio_text(*sizes), printable(name))
     return table

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from kraft.cli.display import Display
 from kraft.cli.options import parse
+from kraft.errors import KraftError
 
 _STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
@@ -72,6 +73,8 @@ def _work(job: Callable[[], None], display: Display, stops: list[int]) -> None:
         job()
     except BrokenPipeError:
         stops.append(getattr(signal, "SIGPIPE", signal.SIGTERM))
+    except KraftError as error:  # One that concerns no file, such as a compiler that cannot run.
+        display.error(str(error))
     except BaseException:
         display.status = 1
         raise

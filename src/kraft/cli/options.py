@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ class Options:
     level: int
     salvage: bool
     stdout: bool
+    suffix: str
     output: str | None
     output_dir: str | None
     force: bool
@@ -43,6 +45,11 @@ class Options:
     @property
     def takes_archives(self) -> bool:
         return self.action not in ("compress", "explain")
+
+    def suffix_of(self, name: str) -> str:
+        """The ending that marks `name` as an archive's, or "" if it has none."""
+        found = (each for each in (self.suffix, SUFFIX) if name[1:].lower().endswith(each.lower()))
+        return next(found, "")
 
     @property
     def is_lossy(self) -> bool:
@@ -68,6 +75,24 @@ def size(text: str) -> int | None:
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) or None
 
 
+def _memory_limit(text: str) -> int | None:
+    if text == "max":
+        return None
+    if not text.endswith("%"):
+        return size(text)
+    if not (re.fullmatch(r"[0-9]{1,3}%", text) and 1 <= int(text[:-1]) <= 100):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share from 1% to 100%")
+    from kraft.support.workers import usable_memory
+
+    return usable_memory() * int(text[:-1]) // 100
+
+
+def _suffix(text: str) -> str:
+    if not text or os.sep in text or "/" in text:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a suffix such as {SUFFIX}")
+    return text
+
+
 def between(low: float, high: float) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not low <= float(text) <= high:
@@ -79,22 +104,13 @@ def between(low: float, high: float) -> Callable[[str], float]:
 
 def _add_actions(parser: Parser) -> None:
     group = parser.add_argument_group("what to do")
-    for short, action, text in [
-        ("-z", "compress", f"compress FILE to FILE{SUFFIX} (the default)"),
-        ("-d", "decompress", f"restore FILE from FILE{SUFFIX}"),
-        ("-t", "test", "decode and check, but write nothing"),
-        ("-l", "list", "show sizes, without decoding"),
-    ]:
-        group.add_argument(
-            short, f"--{action}", dest="action", action="store_const", const=action, help=text
-        )
-    group.add_argument(
-        "--explain",
-        dest="action",
-        action="store_const",
-        const="explain",
-        help="show which models fit FILE, and where the bits go",
-    )
+    action = functools.partial(group.add_argument, dest="action", action="store_const")
+    action("-z", "--compress", const="compress", help=f"write FILE{SUFFIX} (the default)")
+    action("-d", "--decompress", const="decompress", help=f"restore FILE from FILE{SUFFIX}")
+    action("--uncompress", const="decompress", help=argparse.SUPPRESS)
+    action("-t", "--test", const="test", help="decode and check, but write nothing")
+    action("-l", "--list", const="list", help="show sizes and what restoring needs")
+    action("--explain", const="explain", help="show which models fit FILE, and where the bits go")
     group.add_argument("--html", metavar="OUT", help="with --explain: also write a page to OUT")
     group.add_argument(
         "--salvage", action="store_true", help="restore what is intact, and name what is lost"
@@ -104,15 +120,20 @@ def _add_actions(parser: Parser) -> None:
     for number in range(2, 9):
         level(f"-{number}", const=number, help=argparse.SUPPRESS)
     level("-9", "--best", const=9, help="the smallest; the default is -6")
-    level("-e", "--extreme", const=9, help=argparse.SUPPRESS)  # For the habit of `xz -9e`.
+    # For the habits of `xz -0` and `xz -9e`.
+    level("-0", const=1, help=argparse.SUPPRESS)
+    level("-e", "--extreme", const=9, help=argparse.SUPPRESS)
 
 
 def _add_files(parser: Parser, lossy: bool) -> None:
     group = parser.add_argument_group("files")
     add, where = group.add_argument, group.add_mutually_exclusive_group().add_argument
-    where("-c", "--stdout", action="store_true", help="write to standard output")
+    where("-c", "--stdout", "--to-stdout", action="store_true", help="write to standard output")
     where("-o", "--output", metavar="FILE", help="write to FILE")
     where("--output-dir", metavar="DIR", help="write into DIR, and make it if needed")
+    add(
+        "-S", "--suffix", type=_suffix, default=SUFFIX, metavar=".SUF", help=f"in place of {SUFFIX}"
+    )
     add(
         "--model",
         metavar="MODEL",
@@ -146,7 +167,14 @@ def _add_checkpoints(parser: Parser, lossy: bool) -> None:
 def _add_rest(parser: Parser) -> None:
     add = parser.add_argument_group("resources and messages").add_argument
     add("-T", "--threads", type=count, default=0, metavar="N", help="0, the default: all cores")
-    add("-M", "--memory", "--memlimit", type=size, metavar="SIZE", help="a limit, such as 800M")
+    add(
+        "-M",
+        "--memory",
+        "--memlimit",
+        type=_memory_limit,
+        metavar="SIZE",
+        help="a limit, such as 800M or 50%%",
+    )
     add("-q", "--quiet", action="count", default=0, help="hide warnings; twice: errors too")
     add("-v", "--verbose", action="count", default=0, help="report on each file")
     add("--json", action="store_true", help="with -l or --explain: print JSON")

@@ -14,14 +14,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kraft.cli.display import Display
-from kraft.cli.listing import read_listing
 from kraft.cli.options import Options
-from kraft.cli.sources import RefusedError, SkipError, Source, version_of
+from kraft.cli.sources import RefusedError, SkipError, Source
 from kraft.cli.targets import Targets
 from kraft.cli.transfer import Transfer
+from kraft.container.index import BlockMap
 from kraft.container.records import Buffer
 from kraft.container.resources import Resources
+from kraft.container.transport import FileInput
 from kraft.errors import KraftError
+from kraft.support.versions import Version, version_of
 from kraft.support.workers import OrderedPool
 
 # A smaller file spends its time in Python, and a larger one has threads of its own.
@@ -32,7 +34,7 @@ _FAULTS = KraftError, OSError, MemoryError, RefusedError, SkipError
 
 @dataclass(frozen=True)
 class Done:
-    version: tuple[int, ...]
+    version: Version
     transfer: Transfer
     parts: list[Buffer]
     seconds: float
@@ -47,7 +49,7 @@ def _plain_size(source: Source, options: Options, targets: Targets) -> int:
             if not options.takes_archives:
                 return status.st_size
             with source.path.open("rb") as file:
-                return read_listing(file, source.name).original_size
+                return BlockMap(FileInput(file)).size
     return 0
 
 

@@ -54,14 +54,15 @@ def sample_files(names: list[str], output: Path) -> Files:
 
 
 def read_samples(files: Files, lines: bool, *, whole: bool = False) -> Iterator[bytes]:
-    """Each line, or the start of each file. With `whole`, the rest of a file follows in parts."""
+    """Each line, or the start of each file. With `whole`, all of a file is given, in parts."""
+    from kraft.models.primed.workspace import MAX_BYTES
     from kraft.training.samples import MAX_SAMPLE_BYTES
 
     for path in files:
         with open(path or 0, "rb", closefd=bool(path)) as file:
             if not lines:
-                yield file.read(MAX_SAMPLE_BYTES)
-                while whole and (part := file.read(MAX_SAMPLE_BYTES)):
+                yield file.read(MAX_BYTES if whole else MAX_SAMPLE_BYTES)
+                while whole and (part := file.read(MAX_BYTES)):
                     yield part
                 continue
             # Latin-1 maps each byte to itself, so this only finds the line ends.

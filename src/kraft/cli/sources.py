@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from kraft.cli.display import Display
-from kraft.cli.options import STANDARD_STREAM, SUFFIX, Options
+from kraft.cli.options import STANDARD_STREAM, Options
 
 
 class SkipError(Exception):
@@ -32,15 +32,6 @@ class Source:
     @property
     def name(self) -> str:
         return str(self.path or "(stdin)")
-
-
-def has_suffix(name: str) -> bool:
-    return name.lower().endswith(SUFFIX) and len(name) > len(SUFFIX)
-
-
-def version_of(status: os.stat_result) -> tuple[int, ...]:
-    """What differs once a file has been changed or replaced."""
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def find_sources(options: Options, display: Display) -> list[Source]:
@@ -67,18 +58,18 @@ def _walk(top: Path, options: Options, display: Display) -> Iterator[Source]:
         folders.sort()
         below = Path(top.resolve().name, Path(folder).relative_to(top))
         for path in (Path(folder, name) for name in sorted(names)):
-            if has_suffix(path.name) != options.takes_archives:
+            if bool(options.suffix_of(path.name)) != options.takes_archives:
                 continue
             if os.path.islink(path):  # noqa: PTH114 (Path.is_symlink can raise)
                 links.append(path)
             elif os.path.isfile(path):  # noqa: PTH113
                 yield Source(path, below)
             else:
-                display.skipped(f"{path}: skipped, because it is not a regular file")
+                display.warning(f"{path}: skipped, because it is not a regular file")
     # An icon theme or a model's folder in a cache can hold hundreds.
     if links:
         others = f" and {len(links) - 1} more" * (len(links) > 1)
-        display.skipped(
+        display.warning(
             f"{links[0]}{others}: skipped, because -r follows no links; "
             "name the files themselves, or use tar"
         )

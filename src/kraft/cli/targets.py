@@ -2,23 +2,28 @@
 
 import contextlib
 import errno
+import functools
+import itertools
 import os
 import stat
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from kraft.cli.lossy import is_lossy_archive, marked
-from kraft.cli.options import SUFFIX, Options
-from kraft.cli.sources import RefusedError, SkipError, Source, has_suffix
-from kraft.container.index import BlockMap
+from kraft.cli.options import Options
+from kraft.cli.sources import RefusedError, SkipError, Source
+from kraft.container.index import BlockMap, fault_at_end
 from kraft.container.records import Buffer
 from kraft.container.resources import Resources
 from kraft.container.transport import FileInput, write_all
 from kraft.errors import TruncatedError
 from kraft.support.outputs import blaming, new_file
+from kraft.support.permissions import Permissions
+
+_LOSSY_MARK = "lossy"
+_ZERO_PAGE = bytes(4096)
 
 
 def _standard_output() -> IO[bytes]:
@@ -30,12 +35,40 @@ def print_text(text: str) -> None:
         write_all(output, text.encode(sys.getfilesystemencoding(), "backslashreplace"))
 
 
+def _write_sparse(file: IO[bytes], part: Buffer) -> None:
+    """Write at the end of `file`, with a hole for each page of zeros."""
+    view, page, start, done = memoryview(part), len(_ZERO_PAGE), file.tell(), 0
+    for at, stop in itertools.pairwise(
+        [0, *range(page - start % page, len(view), page), len(view)]
+    ):
+        if at < stop and not view[at] and _ZERO_PAGE.startswith(view[at:stop]):
+            if at > done:
+                file.seek(start + done)
+                write_all(file, view[done:at])
+            done = stop
+    if done:
+        file.seek(start + done)
+        file.truncate()
+    write_all(file, view[done:])
+
+
+def _takes_holes(stream: IO[bytes]) -> bool:
+    """Whether seeking skips no old bytes, and no other process is likely to append meanwhile."""
+    status = os.fstat(stream.fileno())
+    if os.name != "posix" or not stat.S_ISREG(status.st_mode) or stream.tell() != status.st_size:
+        return False
+    import fcntl
+
+    return not fcntl.fcntl(stream, fcntl.F_GETFL) & os.O_APPEND
+
+
 @dataclass(frozen=True)
 class Target:
     """An open output. Without a `file`, the data is dropped."""
 
     name: str
     file: IO[bytes] | None
+    sparse: bool = False
     replaces_exact: bool = False
 
     def refuse_lossy(self) -> None:
@@ -48,7 +81,7 @@ class Target:
     def write(self, part: Buffer) -> None:
         if self.file:
             with blaming(self.name):
-                write_all(self.file, part)
+                (_write_sparse if self.sparse else write_all)(self.file, part)
 
 
 class Targets:
@@ -58,6 +91,7 @@ class Targets:
         self._options, self._resources = options, resources
         self._written: set[tuple[int, int]] = set()
         self._has_streamed = False
+        self._new_folders: dict[Path, Permissions] = {}
 
     @property
     def are_files(self) -> bool:
@@ -72,8 +106,11 @@ class Targets:
         return not path or self._options.force or not os.path.lexists(path)
 
     @contextlib.contextmanager
-    def open(self, source: Source, status: os.stat_result, *, sync: bool) -> Iterator[Target]:
-        """The output for `source`, whose open file has `status`."""
+    def open(
+        self, source: Source, input_file: IO[bytes], *, sync: bool = False
+    ) -> Iterator[Target]:
+        """The output for `source`, which is open as `input_file`."""
+        status, restoring = os.fstat(input_file.fileno()), self._options.action == "decompress"
         if self._options.action == "test":
             yield Target("(nothing)", None)
             return
@@ -88,18 +125,57 @@ class Targets:
                 _refuse_after_a_cut(existing)
             self._has_streamed = True
             with self._open_stream(path) as stream:
-                yield Target(str(path or "(stdout)"), stream)
+                yield Target(str(path or "(stdout)"), stream, restoring and _takes_holes(stream))
             return
         self._check_free(path, existing)
         if self._options.output_dir:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        like = status if stat.S_ISREG(status.st_mode) else None
-        with new_file(path, like, replace=self._options.force, sync=sync) as file:
-            target = Target(str(path), file, bool(existing) and not is_lossy_archive(path))
+            self._mirror_folders(source, Path(self._options.output_dir))
+        with self._new_file(path, source, input_file, sync) as file:
+            replaces_exact = bool(existing) and not _is_lossy_archive(path)
+            target = Target(str(path), file, restoring, replaces_exact)
             if self._options.is_lossy:
                 target.refuse_lossy()
             yield target
         self._written.add(_identity(path.stat()))
+
+    def finish(self) -> None:
+        """Give the new folders their permissions. Until now they were private and writable."""
+        for folder, permissions in reversed(self._new_folders.items()):
+            if os.name == "posix":
+                descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                permissions.give_to(descriptor)
+                os.close(descriptor)
+
+    def _mirror_folders(self, source: Source, mirror: Path) -> None:
+        mirror.mkdir(parents=True, exist_ok=True)
+        names = source.folder.parts
+        originals = source.path.parents[: len(names)] if source.path else ()
+        for name, original in zip(names, reversed(originals), strict=True):
+            if (mirror := mirror / name) in self._new_folders:
+                continue
+            wanted = Permissions.of(original)
+            if not mirror.is_dir():
+                mirror.mkdir(0o700)
+                self._new_folders[mirror] = wanted
+                continue
+            found = Permissions.of(mirror)
+            if excess := found.mode & ~wanted.widest_mode(found.group, found.acl) & 0o77:
+                mirror.chmod(found.mode & ~excess)
+
+    def _new_file(
+        self, path: Path, source: Source, input_file: IO[bytes], sync: bool
+    ) -> contextlib.AbstractContextManager[IO[bytes]]:
+        """A file that nobody can read who cannot read the input."""
+        status, is_page = os.fstat(input_file.fileno()), self._options.action == "explain"
+        create = functools.partial(new_file, path, replace=self._options.force, sync=sync)
+        if not stat.S_ISREG(status.st_mode):
+            # What the shell pipes in is as open as the user's umask says, but a disk is not.
+            guarded = bool(source.path) or stat.S_ISBLK(status.st_mode)
+            return create(None, private=is_page or guarded)
+        like = Permissions.of(input_file.fileno())
+        if is_page:
+            return create(replace(like, mode=like.mode & 0o666))
+        return create(like, times_ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def _check_free(self, path: Path, existing: os.stat_result | None) -> None:
         if existing and _identity(existing) in self._written:
@@ -125,7 +201,7 @@ def _refuse_after_a_cut(output: os.stat_result) -> None:
         return
     # The shell opened it for writing alone. Where it cannot be read again, nothing is known.
     with contextlib.suppress(OSError), Path("/proc/self/fd/1").open("rb") as file:
-        if isinstance(fault := BlockMap(FileInput(file)).fault, TruncatedError):
+        if isinstance(fault := fault_at_end(FileInput(file)), TruncatedError):
             raise RefusedError(f"cannot append to the output, because {fault}")
 
 
@@ -138,17 +214,31 @@ def _output_path(source: Source, options: Options) -> Path | None:
     if source.path is None or options.stdout:
         return None
     name = source.path.name
+    suffix = options.suffix_of(name)
     if options.action == "compress":
-        if has_suffix(name):
-            raise SkipError(f"it already ends in {SUFFIX}; use -d to restore it")
-        name = (marked(name) if options.is_lossy else name) + SUFFIX
-    elif has_suffix(name):
-        name = name[: -len(SUFFIX)]
-        name = marked(name) if is_lossy_archive(source.path) else name
+        if suffix:
+            raise SkipError(f"it already ends in {suffix}; use -d to restore it")
+        name = (_marked_lossy(name) if options.is_lossy else name) + options.suffix
+    elif suffix:
+        name = name[: -len(suffix)]
+        name = _marked_lossy(name) if _is_lossy_archive(source.path) else name
     else:
-        raise SkipError(f"it does not end in {SUFFIX}; name the output with -o, or use -c")
+        raise SkipError(f"it does not end in {options.suffix}; name the output with -o, or use -c")
     folder = Path(options.output_dir, source.folder) if options.output_dir else source.path.parent
     return folder / name
+
+
+def _marked_lossy(name: str) -> str:
+    """`model.lossy.safetensors` for `model.safetensors`, so that neither replaces the other."""
+    path = Path(name)
+    return name if _LOSSY_MARK in name.split(".")[1:] else f"{path.stem}.{_LOSSY_MARK}{path.suffix}"
+
+
+def _is_lossy_archive(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return BlockMap(FileInput(file)).is_lossy()
 
 
 def _status(path: Path) -> os.stat_result | None:

@@ -120,6 +120,7 @@ def _describe(model: "Model", output: Path, display: Display) -> None:
 
 def _train(options: argparse.Namespace, display: Display) -> None:
     from kraft.training.neural.train import train_neural
+    from kraft.training.samples import MIN_SAMPLES
     from kraft.training.train import train
 
     output, checkpoint = Path(options.output), Path(options.output + CHECKPOINT_SUFFIX)
@@ -132,7 +133,8 @@ def _train(options: argparse.Namespace, display: Display) -> None:
             samples, keywords["extra"] = neural_samples(files, extra, options.lines, display)
             model = train_neural(samples, checkpoint=checkpoint, notice=display.notice, **keywords)
         else:
-            model = train(read_samples(files, options.lines), **keywords)
+            few = len(files) < MIN_SAMPLES
+            model = train(read_samples(files, options.lines, whole=few), **keywords)
     model.save(output, overwrite=options.force)
     if options.neural:
         checkpoint.unlink(missing_ok=True)

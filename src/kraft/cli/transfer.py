@@ -2,11 +2,13 @@
 
 import contextlib
 import logging
-from typing import IO
+import os
+import stat
+from collections.abc import Callable
+from typing import IO, TYPE_CHECKING
 
 import xxhash
 
-from kraft.cli import lossy
 from kraft.cli.display import Display
 from kraft.cli.options import Options
 from kraft.cli.sources import RefusedError, seekable
@@ -20,6 +22,9 @@ from kraft.container.salvage import Loss, salvage
 from kraft.container.transport import FileInput
 from kraft.encoder.writer import FrameWriter, Sink
 from kraft.errors import CorruptError, NotKraftError, TruncatedError
+
+if TYPE_CHECKING:
+    from kraft.formats.lossy import Lossy
 
 _CHUNK = 1 << 20
 _MISMATCH = "the output did not read back the same, so the source was kept; check the disk"
@@ -64,18 +69,34 @@ class Transfer:
             self._note_plain(part)
             write(part)
 
+        before = os.fstat(file.fileno())
         if self._options.salvage:
             with seekable(file) as stored:
                 self._salvage(FileInput(stored), write)
             return
         source = FileInput(file)
         if self._options.action == "compress":
-            self._compress(source, write)
+            self._compress(source, write, lambda: self._check_source(file, before))
         elif self._options.stdout and self._options.force and self._options.action != "test":
             self._decompress_or_copy(source, write)
         else:
             self._decompress(source.read, write_plain, live=not source.seekable)
+        if self._options.takes_archives:
+            self._check_source(file, before)
         self.read_size = source.offset
+
+    def _check_source(self, file: IO[bytes], before: os.stat_result) -> None:
+        """What was read of a log that grew is still a start of it. Any other change spoils it."""
+        after = os.fstat(file.fileno())
+        if not stat.S_ISREG(after.st_mode):
+            return
+        if after.st_size > before.st_size:
+            self._display.warning(
+                f"{self._name}: it grew while it was read; the output may lack its end"
+            )
+        elif (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+            what = "was cut short" if after.st_size < before.st_size else "changed"
+            raise RefusedError(f"it {what} while it was read; try again when nothing writes to it")
 
     def check(self, output: IO[bytes]) -> None:
         """Read `output` back, decoding it if it is compressed, and compare it with the data."""
@@ -86,6 +107,8 @@ class Transfer:
                 self._decompress(source.read, digest.update)
             except (CorruptError, NotKraftError, TruncatedError):
                 raise RefusedError(_MISMATCH) from None
+            finally:
+                self._resources.check_unchanged()
         else:
             _copy(source, digest.update)
         if not self._digest or digest.digest() != self._digest.digest():
@@ -99,8 +122,8 @@ class Transfer:
         self.is_lossy |= says_lossy(record.body)
         return record
 
-    def _compress(self, source: FileInput, sink: Sink) -> None:
-        settings = lossy.settings(self._options)
+    def _compress(self, source: FileInput, sink: Sink, check_source: Callable[[], None]) -> None:
+        settings = _lossy_settings(self._options)
         writer = FrameWriter(
             sink, self._options.level, self._resources, self._display.advance, settings
         )
@@ -111,12 +134,14 @@ class Transfer:
 
         try:
             _copy(source, take)
+            check_source()  # Before the frame ends, so that a pipe gets no whole archive either.
             writer.finish()
         except BaseException:
             writer.abort()
             raise
+        self._resources.check_unchanged()
         if settings:
-            lossy.report(settings, self._name, self._display)
+            _report_losses(settings, self._name, self._display)
 
     def _decompress(self, read: Read, sink: Sink, *, live: bool = False) -> None:
         records = map(self._note_lossy, read_records(read))
@@ -156,6 +181,26 @@ class Transfer:
 
     def _lost(self, message: str) -> None:
         self._display.error(f"{self._name}: {message}")
+
+
+def _lossy_settings(options: Options) -> "Lossy | None":
+    if not options.is_lossy:
+        return None
+    from kraft.formats.lossy import Lossy
+
+    return Lossy(options.lossy_bits, options.lossy_method or "uniform", options.prune, options.keep)
+
+
+def _report_losses(lossy: "Lossy", name: str, display: Display) -> None:
+    """A line for each tensor, and one for them all."""
+    from kraft.formats.lossy import combined
+
+    losses = lossy.losses()
+    display.notice(f"{'bits':>6} {'rel. error':>10} {'max. error':>10}  tensor")
+    for loss in *losses, combined(f"({len(losses)} lossy tensors of {name})", losses):
+        display.notice(f"{loss.bits:6.3f} {loss.relative:10.5f} {loss.largest:10.3g}  {loss.name}")
+    for pattern in lossy.unmatched:
+        display.notice(f"{name}: no tensor matches --keep {pattern!r}")
 
 
 def _copy(source: FileInput, sink: Sink) -> None:

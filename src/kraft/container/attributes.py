@@ -1,15 +1,13 @@
 """The typed attributes of a block. An unknown even type stops a reader; an odd one is skipped."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from enum import IntEnum
 
 from kraft.container.records import CHECK_BYTES, Buffer
 from kraft.errors import KraftError, NewerFormatError
 from kraft.support.wire import Fields, varints
 
-PEEKED_BYTES = 20
-"""Enough for two varints."""
 _MAX_ATTRIBUTES = 255
 _MAX_TYPE = (1 << 32) - 1
 
@@ -27,14 +25,17 @@ def pack_attributes(attributes: dict[Attribute, bytes]) -> bytes:
     return varints(len(stored)) + b"".join(stored)
 
 
-def read_attributes(fields: Fields, last: int = _MAX_TYPE) -> dict[Attribute, Fields]:
-    """The attributes that this release knows, up to the type `last`."""
-    attributes, kind = {}, -1
+def _entries(fields: Fields) -> Iterator[tuple[int, memoryview]]:
+    kind = -1
     for _ in range(fields.number("number of attributes", 1, _MAX_ATTRIBUTES)):
         kind = fields.number("type of an attribute", kind + 1, _MAX_TYPE)
-        if kind > last:
-            break
-        value = fields.sized("an attribute")
+        yield kind, fields.sized("an attribute")
+
+
+def read_attributes(fields: Fields) -> dict[Attribute, Fields]:
+    """The attributes that this release knows."""
+    attributes = {}
+    for kind, value in _entries(fields):
         if kind in list(Attribute):
             attributes[Attribute(kind)] = Fields(value)
         elif kind % 2 == 0:
@@ -42,30 +43,21 @@ def read_attributes(fields: Fields, last: int = _MAX_TYPE) -> dict[Attribute, Fi
     return attributes
 
 
+def read_prefix(fields: Fields) -> tuple[int, Iterator[tuple[int, memoryview]]]:
+    """From the start of a block's body: its number of pieces, and its attributes of any type."""
+    fields.take(CHECK_BYTES)
+    count, has_attributes = divmod(fields.number("piece count", 0, _MAX_TYPE), 2)
+    return count, _entries(fields) if has_attributes else iter(())
+
+
 def find_attribute(body: Buffer, kind: Attribute) -> memoryview | None:
     """One attribute of a block, for which no later one is read."""
-    fields = Fields(memoryview(body)[CHECK_BYTES:])
-    has_attributes = fields.number("piece count", 0, _MAX_TYPE) % 2
-    value = read_attributes(fields, kind).get(kind) if has_attributes else None
-    return value.rest() if value else None
-
-
-def attribute_types(peek: Callable[[int], Buffer]) -> Iterator[int]:
-    """The types of a block's attributes, up to any damage. Their values are not read.
-
-    `peek` gives the body from an offset on, or at least `PEEKED_BYTES` of it.
-    """
-    with contextlib.suppress(KraftError):
-        fields = Fields(peek(CHECK_BYTES))
-        has_attributes = fields.number("piece count", 0, _MAX_TYPE) % 2
-        count = fields.number("number of attributes", 1, _MAX_ATTRIBUTES) if has_attributes else 0
-        offset = CHECK_BYTES + fields.position
-        for _ in range(count):
-            fields = Fields(peek(offset))
-            yield fields.number("type of an attribute", 0, _MAX_TYPE)
-            offset += fields.number("length of an attribute", 0, _MAX_TYPE) + fields.position
+    _, entries = read_prefix(Fields(body))
+    return next((value for found, value in entries if found == kind), None)
 
 
 def says_lossy(body: Buffer) -> bool:
-    """Whether a block is an approximation."""
-    return Attribute.LOSSY in attribute_types(lambda offset: memoryview(body)[offset:])
+    """Whether a block is an approximation. The start of its body is enough."""
+    with contextlib.suppress(KraftError):
+        return find_attribute(body, Attribute.LOSSY) is not None
+    return False

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from kraft.errors import BaseError, LimitError, ModelMismatchError
 from kraft.support.text import size_text
+from kraft.support.versions import Snapshot
 from kraft.support.workers import thread_count, usable_memory
 
 if TYPE_CHECKING:
@@ -25,6 +26,14 @@ BasePath = str | os.PathLike[str] | None
 
 def _is_among(status: os.stat_result, files: list[Path]) -> bool:
     return any(file.exists() and os.path.samestat(file.stat(), status) for file in files)
+
+
+def check_model_unchanged(files: Snapshot) -> None:
+    if path := files.changed():
+        raise ModelMismatchError(
+            f"the model's file {path} changed while it was in use; "
+            "try again with one that nothing writes to"
+        )
 
 
 class Resources:
@@ -47,6 +56,7 @@ class Resources:
         # Unless asked to, threads leave half of the memory to everything else.
         self.thread_budget = memory_limit or self.memory_limit // 2
         self.model, self.embed_model = model, embed_model
+        self._model_files = Snapshot(model.files if model else [])
         self.carried: OutsideModel | None = None
         """The latest model that was read from an archive."""
         self.turns, self.layer = threading.Semaphore(self.threads), 0
@@ -73,6 +83,20 @@ class Resources:
     def is_model(self, status: os.stat_result) -> bool:
         """The same for the model."""
         return _is_among(status, self.model.files if self.model else [])
+
+    def check_unchanged(self) -> None:
+        """Call this after coding, and before the archive counts as whole or its source is removed.
+
+        Nothing could restore an archive whose base or model has changed meanwhile.
+        """
+        self.base.check_unchanged()
+        check_model_unchanged(self._model_files)
+
+    def without_files(self) -> "Resources":
+        """The same threads and memory, with no base and no model."""
+        bare = Resources(self.threads, self.memory_limit)
+        bare.thread_budget = self.thread_budget
+        return bare
 
     def refuse_as_output(self, output: "StrOrBytesPath | int") -> None:
         """Keep the base and the model from being overwritten by data that needs them."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from kraft.container.index import after_zeros
 from kraft.container.records import MAGIC, Head, Kind, read_body, read_head
 from kraft.container.transport import FileInput
 from kraft.errors import KraftError
@@ -19,6 +20,10 @@ class Found:
     head: Head
     tag: bytes
     intact: bool
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.head.record_length
 
 
 @dataclass
@@ -46,7 +51,7 @@ class FoundFrame:
 def _head_at(source: FileInput, offset: int) -> Head | None:
     source.seek(offset)
     try:
-        return read_head(source.read)
+        return read_head(source.read, at_start=True)
     except KraftError:
         return None
 
@@ -76,6 +81,7 @@ def _scan(source: FileInput) -> Iterator[Found | None]:
                 patience -= min(end, size) - offset
             yield found
             lost = False
+            end = end if head.kind == Kind.BLOCK else after_zeros(source, end)
             # After a damaged body the length still holds, unless bytes were dropped or inserted.
             if found.intact or end == size or patience < 0 or _head_at(source, end):
                 offset = end
@@ -90,7 +96,7 @@ def find_frames(source: FileInput) -> list[FoundFrame]:
     """The frames in order. An empty one stands for bytes between frames that mean nothing."""
     frames: list[FoundFrame] = []
     unfinished: dict[bytes, int] = {}
-    after_damage = False
+    after_damage, last = False, None
     for found in _scan(source):
         if found is None:
             after_damage = True
@@ -108,7 +114,9 @@ def find_frames(source: FileInput) -> list[FoundFrame]:
         unfinished.pop(frames[-1].tag, None)  # So that it stays in the order of the frames.
         if frames[-1].size is None:
             unfinished[frames[-1].tag] = len(frames) - 1
-        after_damage = False
+        after_damage, last = False, found
+    if last and last.head.kind == Kind.ONLY_BLOCK and last.end > source.size():
+        frames[-1].size = None  # At a cut end, zeros would keep nothing at its offset.
     if after_damage and frames and frames[-1].size is not None:
         frames.append(FoundFrame())
     return frames

@@ -15,7 +15,10 @@ from kraft.formats.signatures import SIGNATURE_BYTES, format_of
 from kraft.formats.tensors import Tensor
 from kraft.models.piece import Bytes
 from kraft.models.tensors.references import Counterpart, Reference, can_stand_for, digest_of
+from kraft.support.versions import Snapshot
 
+# A mapped file that is cut short kills the process, so a smaller one is read instead.
+_SMALLEST_MAPPED = 64 << 20
 _REMEDY = "pass the base that it was compressed with, as --base or base="
 
 
@@ -37,6 +40,10 @@ class Identity:
     size: int
     digest: bytes
 
+    @classmethod
+    def of(cls, data: Bytes) -> "Identity":
+        return cls(len(data), xxhash.xxh3_64_digest(data.data))
+
 
 def _tensors_in(path: Path) -> Iterator[_Stored]:
     from kraft.formats.catalogue import tensors_of
@@ -52,6 +59,18 @@ def _shards(paths: Iterator[Path]) -> list[Path]:
     return sorted(path for path in paths if path.is_file() and any(_tensors_in(path)))
 
 
+def _files_of(name: str | os.PathLike[str]) -> list[Path]:
+    path = Path(name)
+    if not path.exists() or not os.fspath(name):
+        raise BaseError(f"the base {str(name)!r} was not found; check its path")
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise BaseError(f"the base {str(path)!r} cannot be read twice; save it as a file first")
+    # Folders below a model's own shards hold its other versions, not its parts.
+    return _shards(path.iterdir()) or _shards(path.rglob("*"))
+
+
 def _tails(name: str) -> Iterator[str]:
     """`name`, and then less and less of it, for wrappers that add `module.` or `model.`."""
     parts = name.split(".")
@@ -63,19 +82,9 @@ class Base:
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = None if path is None else Path(path)
-        self.files: list[Path] = []
+        self.files = [] if path is None else _files_of(path)
+        self._snapshot = Snapshot(self.files)
         self._digests: dict[tuple[Path, int, int], bytes] = {}
-        if self.path is None:
-            return
-        if not self.path.exists() or not os.fspath(path or ""):
-            raise BaseError(f"the base {str(path)!r} was not found; check its path")
-        if self.path.is_file():
-            self.files = [self.path]
-        elif self.path.is_dir():
-            # Folders below a model's own shards hold its other versions, not its parts.
-            self.files = _shards(self.path.iterdir()) or _shards(self.path.rglob("*"))
-        else:
-            raise BaseError(f"the base {self.name} cannot be read twice; save it as a file first")
 
     @property
     def is_folder(self) -> bool:
@@ -102,6 +111,16 @@ class Base:
         if self.path and not self.files:
             raise BaseError(
                 f"the folder {self.name} holds no checkpoint; give the base file itself"
+            )
+
+    def check_unchanged(self) -> None:
+        """Refuse a base that is no longer what was read of it."""
+        # A write through a memory map, or within one tick of the clock, leaves the times alone.
+        hashed = "identity" in vars(self)
+        if self._snapshot.changed() or (hashed and Identity.of(self._bytes()) != self.identity):
+            raise BaseError(
+                f"the base {self.name} changed while it was in use; "
+                "try again with one that nothing writes to"
             )
 
     def counterpart(self, wanted: Tensor, offset: int, size: int) -> Counterpart | None:
@@ -142,8 +161,13 @@ class Base:
     @functools.cached_property
     def mapped(self) -> Bytes:
         """The bytes of a base that is one file, and otherwise none."""
-        if self.files != [self.path] or not self.files[0].stat().st_size:
+        return self._bytes()
+
+    def _bytes(self) -> Bytes:
+        if self.files != [self.path]:
             return np.empty(0, np.uint8)
+        if self.files[0].stat().st_size < _SMALLEST_MAPPED:
+            return np.frombuffer(self.files[0].read_bytes(), np.uint8)
         return np.asarray(np.memmap(self.files[0], np.uint8, "r"))
 
     @functools.cached_property
@@ -154,7 +178,7 @@ class Base:
 
     @functools.cached_property
     def identity(self) -> Identity:
-        return Identity(len(self.mapped), xxhash.xxh3_64_digest(self.mapped.data))
+        return Identity.of(self.mapped)
 
     def require(self, needed: Identity) -> None:
         """Refuse to go on unless the base is the file that `needed` names."""

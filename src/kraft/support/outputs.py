@@ -4,11 +4,12 @@ import contextlib
 import errno
 import functools
 import os
-import stat
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
+
+from kraft.support.permissions import Permissions
 
 _DESCRIPTORS = Path("/proc/self/fd")
 _lock = threading.Lock()
@@ -36,12 +37,18 @@ def discard_unfinished() -> None:
 
 @contextlib.contextmanager
 def new_file(
-    path: Path, like: os.stat_result | None, *, replace: bool, sync: bool, private: bool = False
+    path: Path,
+    like: Permissions | None,
+    *,
+    replace: bool,
+    sync: bool,
+    private: bool = False,
+    times_ns: tuple[int, int] | None = None,
 ) -> Iterator[IO[bytes]]:
     """A file to write and read back, which becomes `path` if the block ends without an error.
 
-    It takes the owner, mode and times of `like`, and until then only its creator can read it.
-    A `private` file without a `like` stays that way.
+    It takes the permissions `like`, and until then only its creator can read it. A `private` file
+    without a `like` stays that way. `times_ns` are its times of access and modification.
     """
     temporary = path.with_name(f".kraft-{os.urandom(6).hex()}.tmp")
     mode = 0o600 if like or private else 0o666
@@ -56,7 +63,10 @@ def new_file(
                 if unnamed:
                     _give_name(file.fileno(), temporary, sync=sync)
                 if like:
-                    _copy_attributes(like, file.fileno())
+                    like.give_to(file.fileno())
+                if times_ns and os.utime in os.supports_fd:
+                    with contextlib.suppress(OSError):
+                        os.utime(file.fileno(), ns=times_ns)
                 if sync:
                     os.fsync(file.fileno())
         with blaming(path):
@@ -92,25 +102,6 @@ def _give_name(descriptor: int, path: Path, *, sync: bool) -> None:
     with _lock:
         # Python follows the link only if it is given a descriptor, which the path then overrides.
         os.link(_DESCRIPTORS / str(descriptor), path, src_dir_fd=descriptor)
-
-
-def _copy_attributes(source: os.stat_result, descriptor: int) -> None:
-    """As far as the user and the file system allow. Set-ID and sticky bits are not copied."""
-    if os.name != "posix":
-        return
-    mode = stat.S_IMODE(source.st_mode) & 0o777
-    with contextlib.suppress(OSError):
-        os.fchown(descriptor, source.st_uid, -1)
-    try:
-        os.fchown(descriptor, -1, source.st_gid)
-    except OSError:
-        # Under another group, grant only what both the source's group and everyone else had.
-        shared = mode >> 3 & mode & 0o7
-        mode = mode & 0o700 | shared << 3 | shared
-    with contextlib.suppress(OSError):
-        os.fchmod(descriptor, mode)
-    with contextlib.suppress(OSError):
-        os.utime(descriptor, ns=(source.st_atime_ns, source.st_mtime_ns))
 
 
 def _publish(temporary: Path, path: Path, *, replace: bool) -> None:

@@ -35,24 +35,27 @@ def _start_of(sample: Any, length: int) -> bytes:
 def collect(
     samples: Iterable[Any],
     max_bytes: int,
-    chance: random.Random,
+    rng: random.Random,
     longest: int = MAX_SAMPLE_BYTES,
     least: int = MIN_SAMPLES,
 ) -> tuple[list[bytes], int]:
-    """A random share of about `max_bytes` at most, in its first order, and the count of all."""
+    """A random share of about `max_bytes` at most, in its first order, and the count of all.
+
+    This is reservoir sampling: each sample draws a priority, and the lowest are dropped.
+    """
     if isinstance(samples, bytes | bytearray | memoryview | str):
         raise TypeError("samples is a list of records, not one string; try data.splitlines()")
     kept: list[tuple[float, int, bytes]] = []
-    weight, bar, count = 0, 0.0, 0
+    weight, threshold, count = 0, 0.0, 0
     longest = min(longest, max_bytes // (2 * MIN_SAMPLES))
     for count, sample in enumerate(samples, 1):
-        if (luck := chance.random()) < bar:
+        if (priority := rng.random()) < threshold:
             continue
         start = _start_of(sample, longest)
-        heapq.heappush(kept, (luck, count, start))
+        heapq.heappush(kept, (priority, count, start))
         weight += max(len(start) + 1, _LEAST_WEIGHT)
         while weight > max_bytes:
-            bar, _, dropped = heapq.heappop(kept)
+            threshold, _, dropped = heapq.heappop(kept)
             weight -= max(len(dropped) + 1, _LEAST_WEIGHT)
     if count < least:
         raise TrainingError(
@@ -67,10 +70,12 @@ def choose_framing(samples: list[bytes]) -> Framing:
     bodies, line_ends = zip(*map(split_line_end, samples), strict=True)
     counts = np.bincount(np.frombuffer(b"".join(bodies), np.uint8), minlength=256)
     terminator = _NEWLINE if counts[_NEWLINE] * 20 < len(samples) else int(np.argmin(counts))
-    end_chance = 65536 * len(samples) // (len(samples) + int(counts[terminator]))
+    end_probability = 65536 * len(samples) // (len(samples) + int(counts[terminator]))
     # The cap keeps a stray terminator inside a record to 8 bits.
     return Framing(
-        terminator, min(max(end_chance, 1), 65536 - 256), Counter(line_ends).most_common(1)[0][0]
+        terminator,
+        min(max(end_probability, 1), 65536 - 256),
+        Counter(line_ends).most_common(1)[0][0],
     )
 
 
@@ -80,7 +85,7 @@ def priming_text(samples: list[bytes], framing: Framing, shuffle: float, seed: i
     In their first order, samples teach the engine to trust the record before, which it will not
     have. Shuffled in full, they no longer leave it with the latest ones freshest.
     """
-    chance, terminator = random.Random(seed), bytes([framing.terminator])
-    places = [index / len(samples) + shuffle * chance.random() for index in range(len(samples))]
+    rng, terminator = random.Random(seed), bytes([framing.terminator])
+    places = [index / len(samples) + shuffle * rng.random() for index in range(len(samples))]
     order = sorted(range(len(samples)), key=places.__getitem__)
     return b"".join(split_line_end(samples[index])[0] + terminator for index in order)

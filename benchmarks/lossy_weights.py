@@ -1,4 +1,4 @@
-"""Lossy weights beside GGUF's Q4_0, on the linear layers of SmolLM2-135M-Instruct.
+"""Lossy weights beside GGUF's Q4_0, on every matrix of two language models, embeddings included.
 
     pip install ".[bench]" torch transformers
     python benchmarks/lossy_weights.py TEXT [METHOD:BITS ...]
@@ -19,6 +19,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kraft
 
+MODELS = TUNED, "distilbert/distilgpt2"
 TOKENS, WINDOW = 4096, 1024
 
 
@@ -28,7 +29,7 @@ def predictions(model, tokens):
 
 def with_q4_0(data):
     kind, weights = gguf.GGMLQuantizationType.Q4_0, load(data)
-    for name in [name for name in weights if name.endswith("_proj.weight")]:
+    for name in [name for name in weights if weights[name].ndim == 2]:
         blocks = gguf.quantize(weights[name].float().numpy(), kind)
         weights[name] = torch.from_numpy(gguf.dequantize(blocks, kind))
     return weights, "4.500 bits"
@@ -36,7 +37,7 @@ def with_q4_0(data):
 
 def with_kraft(data, method, bits):
     start = time.thread_time()
-    blob, losses = kraft.compress_lossy(data, bits, method=method, keep="embed", threads=1)
+    blob, losses = kraft.compress_lossy(data, bits, method=method, threads=1)
     seconds, weights = time.thread_time() - start, sum(loss.weights for loss in losses)
     spent = 8 * sum(loss.stored_bytes for loss in losses) / weights
     return load(
@@ -45,21 +46,27 @@ def with_kraft(data, method, bits):
 
 
 @torch.no_grad()
-def main(text, *settings):
-    torch.set_num_threads(1)
-    data = path_of(TUNED).read_bytes()
-    model = AutoModelForCausalLM.from_pretrained(TUNED, dtype=torch.float32)
-    words = Path(text).read_text(encoding="utf-8")[: 10 * TOKENS]
-    tokens = AutoTokenizer.from_pretrained(TUNED)(words, return_tensors="pt").input_ids[0, :TOKENS]
+def measure(name, words, settings):
+    data = path_of(name).read_bytes()
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    tokens = AutoTokenizer.from_pretrained(name)(words, return_tensors="pt").input_ids[0, :TOKENS]
     original = predictions(model, tokens)
-    kraft.compress_lossy(data, 4, keep=["embed", "mlp", "layers.[12]"])  # loads the kernels
-    for setting in settings or ["Q4_0", "uniform:4.5", "uniform:3.5", "kmeans:4.5", "kmeans:3.5"]:
+    kraft.compress_lossy(data, 4, keep=["mlp", "attn"])  # loads the kernels
+    print(name)
+    for setting in settings:
         method, _, bits = setting.partition(":")
         weights, note = with_kraft(data, method, float(bits)) if bits else with_q4_0(data)
-        model.load_state_dict(weights, strict=False)
+        assert model.load_state_dict(weights, strict=False).missing_keys == ["lm_head.weight"]
         pairs = zip(original, predictions(model, tokens), strict=True)
         divergence = sum(float((p.exp() * (p - q)).sum()) for p, q in pairs) / len(tokens)
-        print(f"{method:8} KL {divergence:.4f} at {note}", flush=True)
+        print(f"  {method:8} KL {divergence:.4f} at {note}", flush=True)
+
+
+def main(text, *settings):
+    torch.set_num_threads(1)
+    words = Path(text).read_text(encoding="utf-8")[: 10 * TOKENS]
+    for name in MODELS:
+        measure(name, words, settings or ["Q4_0", "uniform:4.5", "uniform:3.5", "kmeans:4.5"])
 
 
 if __name__ == "__main__":

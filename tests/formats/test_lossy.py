@@ -69,7 +69,7 @@ def test_nan_and_infinity_survive(dtype, options):
 @pytest.mark.parametrize("method", ["uniform", "kmeans"])
 @pytest.mark.parametrize(
     "values",
-    [VALUES * 0, VALUES * 1e-38, VALUES * 1e30, abs(VALUES), -abs(VALUES) - 1, np.sign(VALUES)]
+    [VALUES * 0, VALUES * 1e-38, VALUES * 1e30, -abs(VALUES) - 1, np.sign(VALUES)]
     + [np.where(np.eye(256, 320), big, VALUES) for big in (6e4, 3e38)]
     + [VALUES * (np.arange(256) > 9)[:, None], np.full_like(VALUES, np.nan)],
 )
@@ -100,6 +100,50 @@ def test_tied_weights_stay_tied_unless_one_is_kept(monkeypatch):
     assert np.array_equal(restored(blob, "kept"), VALUES)
     assert np.array_equal(restored(blob, "first"), restored(blob, "last"))
     assert len(blob) < VALUES.size * (28 + 4) / 8
+
+
+def _with_offsets(values):
+    """As in an embedding, where a few columns are far from zero in every row."""
+    return values + np.where(np.arange(values.shape[1]) % 8, 0, 0.5).astype(np.float32)
+
+
+@pytest.mark.parametrize("method", ["uniform", "kmeans"])
+def test_an_offset_in_a_column_does_not_coarsen_its_step(method):
+    plain = matrix(512, 128, spread=0)
+    errors = []
+    for values in plain, _with_offsets(plain):
+        blob, (loss,) = kraft.compress_lossy(safetensors({"w": values}), 4.5, method=method)
+        assert loss.bits == pytest.approx(4.5, rel=0.005)
+        errors.append((restored(blob, "w") - values)[:, ::8].std())
+    assert errors[1] < 1.1 * errors[0]
+
+
+@pytest.mark.parametrize("bits", [1, 4])
+def test_no_weight_moves_by_more_than_its_own_size(bits):
+    values = _with_offsets(VALUES) + 0.01
+    values[:3] *= np.array([[0], [1e-3], [1e-9]], np.float32)
+    found = restored(kraft.compress_lossy(safetensors({"w": values}), bits).blob, "w")
+    assert (np.abs(found - values) <= 1.001 * np.abs(values)).all()
+
+
+@pytest.mark.parametrize("header", [0, 200_000])
+def test_embeddings_take_more_of_the_same_budget(small_blocks, header):
+    entries = {"model.embed_tokens.weight": VALUES, "mlp.weight": matrix(1024, 320, 1)}
+    _, (embedding, other) = kraft.compress_lossy(safetensors(entries, {"a": "b" * header}), 4)
+    assert (embedding.bits, other.bits) == pytest.approx((4.8, 3.8), rel=0.005)
+
+
+@pytest.mark.parametrize("options", [{"bits": 2}, {"bits": 8, "prune": 0.5}, {"bits": 12}])
+@pytest.mark.parametrize(("dtype", "scale"), [("F32", 1e-9), ("F32", 1e-30), ("BF16", 1)])
+def test_a_tensor_without_negative_values_keeps_its_relative_precision(dtype, scale, options):
+    values = np.square(matrix(128, 256, spread=1)) * np.float32(scale)
+    values[0], values[1, :3] = 0, (-0.0, 1e-42, 1e-36)
+    data = safetensors({"exp_avg_sq": stored_as(dtype, values)})
+    exact = restored(kraft.compress(data), "exp_avg_sq").astype(np.float64)
+    blob, (loss,) = kraft.compress_lossy(data, **options)
+    bound = 0.255 if options["bits"] < 8 else 0.06
+    assert (np.abs(restored(blob, "exp_avg_sq") - exact) <= bound * exact).all()
+    assert loss.bits < max(6, 1.01 * options["bits"]) or scale < 1e-20
 
 
 def test_what_cannot_be_made_lossy_is_refused():

@@ -116,6 +116,13 @@ def _lossy():
         stored = kraft.compress_lossy(file, 2.5, method=method, prune=prune).blob
         assert Codec.TENSOR_QUANTISED in bytes_by_codec(stored)
         yield Golden(f"tensors-lossy-{method}.kft", stored, kraft.decompress(stored))
+    # Columns with centres, a row of zeros among them, and a tensor with logarithmic levels.
+    offset = (values + np.float32(0.3) * (np.arange(64) % 5 - 2)).astype("f4")
+    offset[9] = 0
+    entries = {x: (x, values.shape, _bytes_as(x, offset)) for x in FLOATS}
+    file = safetensors(entries | {"squares": np.square(matrix(64, 64))})
+    stored = kraft.compress_lossy(file, 3).blob
+    yield Golden("tensors-lossy-centres.kft", stored, kraft.decompress(stored))
 
 
 def files():

@@ -152,9 +152,12 @@ PAYLOADS = {
 }
 
 
-@pytest.mark.parametrize("kind", PAYLOADS)
-def test_a_damaged_payload_raises_or_decodes_within_bounds(kind):
-    data, draw = as_bytes(_exact_weights()), np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("kind", "offset"), [*((kind, 0) for kind in PAYLOADS), (Codec.TENSOR_QUANTISED, -0.5)]
+)
+def test_a_damaged_payload_raises_or_decodes_within_bounds(kind, offset):
+    weights = _exact_weights()
+    data, draw = as_bytes(weights + offset * np.abs(weights).max()), np.random.default_rng(0)
     payload, out = PAYLOADS[kind](data), np.empty(len(data), np.uint8)
     for cut in range(0, len(payload), 97):
         with pytest.raises(CorruptError):

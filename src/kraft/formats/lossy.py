@@ -11,9 +11,11 @@ from typing import Self
 import numpy as np
 
 from kraft.errors import LossyError
-from kraft.formats.regions import Job, Region
+from kraft.formats.regions import LONGEST, Job, Member, Region, result_of
+from kraft.formats.safetensors import read_header
 from kraft.formats.signatures import format_of
 from kraft.formats.slabs import Slab
+from kraft.formats.tensors import Tensor
 from kraft.models.piece import Bytes, Codec, Piece
 from kraft.models.tensors import lossless, quantised
 from kraft.models.tensors.codebooks import METHODS
@@ -29,6 +31,11 @@ _ALWAYS_EXACT = re.compile(
     r"(norm[a-z]?[_\d]*|(^|[._])(ln|bn)(_\w+|\d*))(\.\d+)?(\.\w+)?$|bias(es)?(_\w+)?(\.weight)?$",
     re.IGNORECASE,
 )
+# Embeddings, and the output layer that is often tied to one. Its errors reach the logits directly.
+_EMBEDDING = re.compile(
+    r"emb|lm_head|(^|\.)(wte|wpe|shared)\.weight|^output\.weight", re.IGNORECASE
+)
+_MOST_EXTRA_BITS = 2
 
 
 @dataclass
@@ -104,21 +111,48 @@ class Lossy:
         self.unmatched = list(self._keep)
         self._losses: dict[int, TensorLoss] = {}
         self._chose_any = False
+        self._header = bytearray()
+        self._embedding_share: float | None = None
 
     def _is_kept(self, name: str) -> bool:
         matching = [each for each in self._keep if fnmatch.fnmatchcase(name, f"*{each}*")]
         self.unmatched = [each for each in self.unmatched if each not in matching]
         return bool(matching or _ALWAYS_EXACT.search(name))
 
-    def _applies_to(self, slab: Slab) -> bool:
-        tensor = slab.tensor
+    def _applies_to(self, tensor: Tensor, size: int) -> bool:
         return (
             not self._is_kept(tensor.name)
             and tensor.editable
             and tensor.element in CONVERTIBLE
             and len(tensor.stored_shape) > 1
-            and (slab.stop - slab.start) // tensor.element.width >= _FEWEST_WEIGHTS
+            and size // tensor.element.width >= _FEWEST_WEIGHTS
         )
+
+    def _read_header(self, data: Bytes, position: int, regions: list[Region]) -> None:
+        """Gather the bytes before the first tensor, and weigh the embeddings among all matrices."""
+        if position < LONGEST:
+            self._header += data[: regions[0].start if regions else None].tobytes()
+        if regions:
+            header = bytes(self._header)
+            tensors = result_of(read_header(Member()), lambda peek: header[peek.start : peek.stop])
+            weights = [0, 0]
+            for tensor in tensors:
+                if self._applies_to(tensor, tensor.size):
+                    weights[bool(_EMBEDDING.search(tensor.name))] += math.prod(tensor.shape)
+            self._embedding_share = weights[True] / (sum(weights) or 1)
+
+    def _bits_for(self, tensor: Tensor, mean: float) -> float:
+        """Embeddings take more bits and the other matrices fewer, so that the mean is kept.
+
+        If both groups matter as much to the model, and a bit quarters a squared error, the best
+        difference is half the logarithm of the ratio of their sizes.
+        """
+        share = self._embedding_share
+        if not share or share >= 1 / 2:
+            return mean
+        extra = math.log2((1 - share) / share) / 2
+        extra = min(extra, _MOST_EXTRA_BITS, mean - FEWEST_BITS, MOST_BITS - mean)
+        return mean + extra * (bool(_EMBEDDING.search(tensor.name)) - share)
 
     def choose(self, data: Bytes, position: int, regions: list[Region], last: bool) -> list[Region]:
         """Mark the slabs to approximate. Blocks must come in order."""
@@ -126,8 +160,12 @@ class Lossy:
             raise LossyError(
                 "only a safetensors file can be made lossy; convert it, or compress it exactly"
             )
+        if self._embedding_share is None:
+            self._read_header(data, position, regions)
         marked = [
-            _Chosen(**vars(each)) if isinstance(each, Slab) and self._applies_to(each) else each
+            _Chosen(**vars(each))
+            if isinstance(each, Slab) and self._applies_to(each.tensor, each.stop - each.start)
+            else each
             for each in regions
         ]
         self._chose_any |= any(isinstance(each, _Chosen) for each in marked)
@@ -157,12 +195,13 @@ class Lossy:
         self, slab: Slab, data: Bytes, restored: Bytes, level: int
     ) -> tuple[Codec, bytes]:
         element = slab.tensor.element
-        if self.prune:
+        if self.prune and quantised.has_negatives(data, element):
             restored[:] = data = quantised.pruned(data, element, self.prune)
             data.flags.writeable = False
         codec, exact = lossless.encode(data, lossless.narrowest(data, element), slab.columns, level)
-        if self.bits is not None and 8 * len(exact) * element.width > self.bits * len(data):
-            parts = quantised.encode(data, element, slab.columns, self.bits, self._method)
+        bits = math.inf if self.bits is None else self._bits_for(slab.tensor, self.bits)
+        if 8 * len(exact) * element.width > bits * len(data):
+            parts = quantised.encode(data, element, slab.columns, bits, self._method)
             if parts and length_of(parts) < len(exact):
                 payload = b"".join(parts)
                 quantised.decode(Fields(payload), restored)

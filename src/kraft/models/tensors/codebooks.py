@@ -15,12 +15,20 @@ Symbols = NDArray[np.uint16]
 FARTHEST = (1 << 12) - 1
 """The most steps from zero to a level."""
 _MOST_LEVELS = 2 * FARTHEST + 1
-_SMALLEST, _LARGEST = 2.0**-40, 2.0**40
+SMALLEST, _LARGEST = 2.0**-40, 2.0**40
 _CELLS_PER_STEP = 16
 _LLOYD_ROUNDS = 8
 _STEEP = 1.0
 # The squared error that a bit is worth at a high rate, where a step s gives an error of s**2 / 12.
 _SQUARED_STEPS_PER_BIT = np.log(2) / 6
+
+
+def check_range(numbers: Floats) -> Floats:
+    """Refuse stored numbers whose products or sums could be subnormal or infinite."""
+    sizes = np.abs(numbers[numbers.view("<u4") != 0])
+    if not ((sizes >= SMALLEST) & (sizes <= _LARGEST)).all():
+        raise CorruptError("a quantised tensor holds a level or a centre that is out of range")
+    return numbers
 
 
 @dataclass(frozen=True)
@@ -45,10 +53,7 @@ class Codebook:
     def read(cls, fields: Fields) -> Self:
         count = fields.number("number of levels", 1, _MOST_LEVELS)
         kind = fields.number("kind of codebook", 0, _MOST_LEVELS)
-        numbers = np.frombuffer(fields.take(4 * (1 if kind else count)), "<f4")
-        sizes = np.abs(numbers[numbers.view("<u4") != 0])
-        if not ((sizes >= _SMALLEST) & (sizes <= _LARGEST)).all():
-            raise CorruptError("a codebook holds a level that is out of range")
+        numbers = check_range(np.frombuffer(fields.take(4 * (1 if kind else count)), "<f4"))
         return cls(count, kind - 1 if kind else None, numbers)
 
 
@@ -92,8 +97,21 @@ def kmeans(values: Floats, step: float) -> tuple[Codebook, Symbols]:
             gaps = np.maximum(np.diff(levels), 1 / _CELLS_PER_STEP)
             borders = (levels[1:] + levels[:-1] + np.diff(costs) / gaps) / 2
             owners = np.searchsorted(np.maximum.accumulate(borders), places)
-    numbers = np.where(np.abs(levels * step) < 2 * _SMALLEST, 0, levels * step).astype(np.float32)
+    numbers = np.where(np.abs(levels * step) < 2 * SMALLEST, 0, levels * step).astype(np.float32)
     return Codebook(len(numbers), None, numbers), owners.astype(np.uint16)[cells]
+
+
+def logarithmic(values: Floats, step: float) -> tuple[Codebook, Symbols]:
+    """Levels `step` octaves apart, and zero. No value moves by more than `step / 2` of itself.
+
+    A positive float's bits, read as an integer, are close enough to its logarithm.
+    Requires values that are +0 or positive, and span fewer than `_MOST_LEVELS` steps.
+    """
+    width = round(step * (1 << 23))
+    cells = (values.view(np.int32) + width // 2) // width
+    used = np.bincount(cells) > 0
+    numbers = (np.flatnonzero(used) * width).astype(np.int32).view(np.float32)
+    return Codebook(len(numbers), None, numbers), (np.cumsum(used) - 1).astype(np.uint16)[cells]
 
 
 METHODS = {"uniform": uniform, "kmeans": kmeans}

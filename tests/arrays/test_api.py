@@ -131,3 +131,21 @@ def test_odd_floats_raise_nothing_that_the_caller_asked_numpy_for():
     table.flat[::7], table.flat[3::11] = np.nan, np.inf
     with np.errstate(all="raise"):
         assert kraft.decompress_array(kraft.compress_array(table)).tobytes() == table.tobytes()
+
+
+def test_tables_and_foreign_types_are_refused_with_a_remedy():
+    import pandas as pd
+    import torch
+
+    for table in pd.DataFrame({"a": [1 << 60 | 1], "b": [0.5]}), pd.DataFrame({"a": ["text"]}):
+        with pytest.raises(kraft.ArrayError, match=r"DataFrame.*to_numpy"):
+            kraft.compress_array(table)
+    with pytest.raises(kraft.ArrayError, match=r"view\(torch.int16\)"):
+        kraft.compress_array(torch.ones(3, dtype=torch.bfloat16))
+
+
+def test_metadata_is_not_dropped_in_silence():
+    marked = np.dtype("i4", metadata={"enum": {"red": 0}})
+    for dtype in marked, np.dtype([("a", "f4"), ("b", marked, 2)]):
+        with pytest.raises(kraft.ArrayError, match="drop_metadata"):
+            kraft.compress_array(np.zeros(3, dtype))

@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import subprocess
@@ -6,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import fsspec
+import numcodecs
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,10 +123,40 @@ if __name__ == "__main__":
 def test_a_damaged_or_foreign_chunk_is_an_error(tmp_path):
     array = zarr.create_array(tmp_path, data=FIELD, serializer=KraftCodec(), compressors=None)
     chunk = tmp_path / "c/0/0"
-    for wrong in chunk.read_bytes()[:-3], kraft.compress_array(FIELD.astype("f4")):
+    foreign = FIELD.T, FIELD[1:], FIELD.astype("c16")
+    for wrong in chunk.read_bytes()[:-3], *map(kraft.compress_array, foreign):
         chunk.write_bytes(wrong)
         with pytest.raises(kraft.KraftError):
             array[:]
+
+
+SCALED = {"offset": 3, "scale": 10, "dtype": "f8"}
+FILTERS = {
+    "bitround": ("f4", [("bitround", {"keepbits": 7})]),
+    "delta": ("i4", [("delta", {"dtype": "i4"})]),
+    "narrow delta": ("i4", [("delta", {"dtype": "i4", "astype": "i2"})]),
+    "scaled": ("f8", [("fixedscaleoffset", SCALED)]),
+    "packed": ("f8", [("fixedscaleoffset", SCALED | {"astype": "i2"}), ("delta", {"dtype": "i2"})]),
+    "rounded delta": ("f4", [("bitround", {"keepbits": 7}), ("delta", {"dtype": "i4"})]),
+    "quantize": ("f8", [("quantize", {"digits": 1, "dtype": "f8", "astype": "f4"})]),
+    "astype": ("f8", [("astype", {"encode_dtype": "f4", "decode_dtype": "f8"})]),
+    "packbits": ("?", [("packbits", {})]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Numcodecs codecs")
+@pytest.mark.parametrize(("dtype", "filters"), FILTERS.values(), ids=FILTERS)
+def test_chunks_are_read_behind_any_filter(tmp_path, dtype, filters):
+    data = FIELD[:30, :40].astype(dtype)
+    codecs = [numcodecs.get_codec({"id": name, **settings}) for name, settings in filters]
+    filtered = functools.reduce(lambda chunk, codec: codec.encode(chunk), codecs, data)
+    expected = functools.reduce(lambda chunk, codec: codec.decode(chunk), codecs[::-1], filtered)
+    named = [{"name": f"numcodecs.{name}", "configuration": each} for name, each in filters]
+    zarr.create_array(tmp_path, data=data, filters=named, serializer=KraftCodec(), compressors=None)
+    assert np.array_equal(zarr.open_array(tmp_path)[:], expected.reshape(data.shape))
+    # Release 0.1.0 stored a chunk just as the filters gave it.
+    (tmp_path / "c/0/0").write_bytes(kraft.compress_array(filtered))
+    assert np.array_equal(zarr.open_array(tmp_path)[:], expected.reshape(data.shape))
 
 
 def test_bad_settings_are_refused_when_the_array_is_made():
@@ -139,7 +171,7 @@ def test_numcodecs_takes_plain_bytes_and_fills_a_buffer():
     assert bytes(codec.decode(codec.encode(text))) == text
     assert bytes(codec.decode(codec.encode(b""))) == b""
     out = np.empty_like(FIELD)
-    codec.decode(codec.encode(FIELD), out)
+    codec.decode(codec.encode(FIELD.view(np.dtype("f8", metadata={"unit": "m"}))), out)
     assert np.array_equal(out, FIELD)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import drop_metadata
 from numpy.typing import ArrayLike, NDArray
 
 from kraft.api.buffers import ReadableBuffer, byte_view
@@ -38,14 +39,33 @@ def check_dtype(dtype: np.dtype[Any]) -> None:
     except (TypeError, ValueError):
         kept = False
     if not kept:
-        raise ArrayError(
-            f"a .npy header cannot describe the dtype {dtype}; view the array as unsigned "
-            "integers, or put its fields in order with numpy.lib.recfunctions.repack_fields"
+        remedy = (
+            f"pass array.view('u{dtype.itemsize}') to keep its bits, or array.astype('f4')"
+            if dtype.names is None
+            else "put its fields in order with numpy.lib.recfunctions.repack_fields, "
+            "and give them NumPy's own types"
         )
+        raise ArrayError(f"a .npy header cannot describe the dtype {dtype}; {remedy}")
+
+
+def without_metadata(chunk: NDArray[Any]) -> NDArray[Any]:
+    """For a chunk of a larger array, whose store describes its type."""
+    return chunk.view(drop_metadata(chunk.dtype))
 
 
 def as_plain_array(value: ArrayLike) -> NDArray[Any]:
-    array = np.asanyarray(value)
+    if hasattr(type(value), "columns"):
+        raise ArrayError(
+            f"a {type(value).__name__} would lose its labels and its columns' types; pass its "
+            "to_numpy() for the values alone, or compress each column as an array"
+        )
+    try:
+        array = np.asanyarray(value)
+    except (TypeError, RuntimeError) as error:
+        raise ArrayError(
+            f"NumPy cannot hold this {type(value).__name__} ({error}); for a PyTorch tensor, pass "
+            "tensor.detach().cpu().float(), or tensor.view(torch.int16) for the bits of bfloat16"
+        ) from error
     if isinstance(array, np.ma.MaskedArray):
         raise ArrayError(
             "a masked array would lose its mask; compress its data and its mask as two arrays, "
@@ -55,6 +75,11 @@ def as_plain_array(value: ArrayLike) -> NDArray[Any]:
         raise ArrayError(
             f"a {type(array).__name__} may hold more than its elements; "
             "pass numpy.asarray(array) to keep only those"
+        )
+    if drop_metadata(array.dtype) is not array.dtype:
+        raise ArrayError(
+            "the dtype's metadata would be lost; keep it yourself, and pass "
+            "array.view(numpy.lib.format.drop_metadata(array.dtype))"
         )
     check_dtype(array.dtype)
     return np.asarray(array)

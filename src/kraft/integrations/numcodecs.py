@@ -6,7 +6,7 @@ import numpy as np
 from numcodecs.abc import Codec
 from numcodecs.compat import ndarray_copy
 
-from kraft.api.arrays import compress_array, decompress_array
+from kraft.api.arrays import compress_array, decompress_array, without_metadata
 from kraft.api.buffers import byte_view
 from kraft.encoder.writer import check_level
 
@@ -24,7 +24,7 @@ class Kraft(Codec):  # type: ignore[misc]
     def encode(self, buf: Any) -> bytes:
         """An array is modelled by its type and shape. Any other buffer is taken as plain bytes."""
         chunk = buf if isinstance(buf, np.ndarray) else np.frombuffer(byte_view(buf), "S1")
-        return compress_array(chunk, self.level, threads=1)
+        return compress_array(without_metadata(chunk), self.level, threads=1)
 
     def decode(self, buf: Any, out: Any = None) -> Any:
         chunk = decompress_array(buf, threads=1)

@@ -212,7 +212,7 @@ def test_a_torch_checkpoint_is_understood_without_running_it(tmp_path):
     assert typed_bytes(blob) == 100 * 100 * 6 + 70 * 80 * 7
     assert kraft.list_tensors(io.BytesIO(blob))["moments.0.0"] == ("F16", (10_000,))
     for name, tensor in values.items():
-        expected = tensor.view(torch.uint8) if name == "fp8" else tensor.detach().float()
+        expected = tensor.detach().float()
         assert np.array_equal(
             kraft.read_tensor(io.BytesIO(blob), f"model.{name}"), expected.numpy()
         )

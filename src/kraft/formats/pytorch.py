@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from kraft.formats.pickles import PERSISTENT, Node, outline
 from kraft.formats.regions import LONGEST, Member, Parser
@@ -15,6 +15,12 @@ _PICKLE = "data.pkl"
 _PICKLE_PEEKS = 1 << 18, 1 << 22, LONGEST
 _LONGEST_NAME = 512
 _MOST_BETWEEN_STORAGES = 1 << 13
+# Values that share their parts can have exponentially many names.
+_MOST_REVISITS = 1 << 18
+_REBUILD = "_rebuild_"
+_WITH_TYPE = "_rebuild_from_type", "_rebuild_from_type_v2"
+_PARAMETERS = "_rebuild_parameter", "_rebuild_parameter_with_state"
+_STRIDED = "_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3"
 
 # By the name of a storage's class, or of the type that a tensor gives to an untyped storage.
 _TYPES = {
@@ -40,6 +46,36 @@ _TYPES = {
     "uint32": "U32",
     "uint64": "U64",
 }
+# Any other type is coded as one byte an element, and deltas have named their bases by those sizes.
+_READABLE_TYPES = _TYPES | {
+    "float8_e4m3fnuz": "F8_E4M3FNUZ",
+    "float8_e5m2fnuz": "F8_E5M2FNUZ",
+    "float8_e8m0fnu": "F8_E8M0",
+}
+
+
+@dataclass(frozen=True)
+class View(Tensor):
+    """A tensor as `torch.load` makes it. `size` bytes of its storage hold all its elements.
+
+    Its `dtype` is PyTorch's name for its type or layout, if that is none of `ELEMENTS`.
+    """
+
+    storage: str = ""
+    strides: tuple[int, ...] = ()
+    conjugated: bool = False
+    negated: bool = False
+    big_endian: bool = False
+
+
+class _Strided(NamedTuple):
+    """The arguments of a call that makes a tensor of a storage."""
+
+    storage: Node
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    options: list[Node]
 
 
 @dataclass
@@ -51,24 +87,114 @@ class _Storage:
     reach: int = 0
 
 
-def _walk(root: Any) -> Iterator[tuple[str, Node]]:
-    """Each call in a pickle's outline, with the keys that lead to it joined by dots."""
-    pending, seen = [("", root)], set()
+def _parts(value: Node | tuple[Any, ...]) -> list[tuple[Any, Any]]:
+    """The containers and calls in a value, each with its key. A wrapper adds no key."""
+    if isinstance(value, tuple):
+        parts: list[tuple[Any, Any]] = list(enumerate(value))
+    else:
+        parts = _parts(value.arguments) if isinstance(value.arguments, tuple) else []
+        if len(parts) == 1 or value.name.startswith(_REBUILD):
+            parts = [("", part) for _, part in parts]
+        parts += value.items
+    return [(key, part) for key, part in parts if isinstance(part, Node | tuple)]
+
+
+def _untyped(node: Node) -> Node:
+    """The call inside one that gives a tensor a subclass or attributes, as for `nn.Buffer`."""
+    match node.arguments:
+        case (Node() as function, _, tuple(arguments), state) if node.name in _WITH_TYPE:
+            return Node(function.name, arguments, [("", state)])
+    return node
+
+
+def _walk(root: Any, revisits: int = 0) -> Iterator[tuple[str, Node]]:
+    """Each call in a pickle's outline, with the keys that lead to it joined by dots.
+
+    A value comes under each of its names, until `revisits` parts have been met again.
+    """
+    pending = [("", root, 0)] if isinstance(root, Node | tuple) else []
+    ancestors: dict[int, None] = {}
+    seen = set()
     while pending:
-        path, value = pending.pop()
-        if not isinstance(value, Node | tuple) or id(value) in seen:
+        path, value, depth = pending.pop()
+        while len(ancestors) > depth:
+            ancestors.popitem()
+        again = id(value) in seen
+        if id(value) in ancestors or (again and revisits <= 0):
             continue
         seen.add(id(value))
-        if isinstance(value, tuple):
-            parts: list[tuple[Any, Any]] = list(enumerate(value))
-        else:
-            yield path, value
-            arguments = value.arguments if isinstance(value.arguments, tuple) else ()
-            parts = [("", each) for each in arguments] + value.items
-        for key, part in reversed(parts):
+        ancestors[id(value)] = None
+        if isinstance(value, Node):
+            yield path, (value := _untyped(value))
+        if again:
+            revisits -= len(value.items if isinstance(value, Node) else value)
+        for key, part in reversed(_parts(value)):
             printable = isinstance(key, str) or (isinstance(key, int) and abs(key) < 1 << 63)
             step = str(key)[:_LONGEST_NAME] if printable else ""
-            pending.append((".".join(filter(None, [path, step]))[-_LONGEST_NAME:], part))
+            pending.append((".".join(filter(None, [path, step]))[-_LONGEST_NAME:], part, depth + 1))
+
+
+def _storage_id(node: Node) -> tuple[str, str, int] | None:
+    """The class of a storage, its key and its number of elements."""
+    match node.name, node.arguments:
+        case name, ("storage", Node(name=kind), str(key), _, int(count)) if (
+            name == PERSISTENT and are_sizes((count,))
+        ):
+            return kind, key, count
+    return None
+
+
+def _strided(node: Node) -> _Strided | None:
+    match node.arguments:
+        case (Node() as storage, int(offset), tuple(shape), tuple(strides), *rest) if (
+            is_shape(shape)
+            and all(map(are_sizes, [[offset], strides]))
+            and len(shape) == len(strides)
+        ):
+            return _Strided(storage, offset, shape, strides, [x for x in rest if type(x) is Node])
+    return None
+
+
+def _view(name: str, node: Node) -> View:
+    """What a call to one of PyTorch's `_rebuild_` functions makes."""
+    call = _strided(node)
+    if not (call and (storage := _storage_id(call.storage))):
+        arguments = node.arguments if isinstance(node.arguments, tuple) else ()
+        inner = [part for each in arguments if isinstance(each, tuple) for part in (each, *each)]
+        sizes = [x.arguments for x in (*arguments, *inner) if type(x) is Node and x.name == "Size"]
+        inner = [size[0] for size in sizes if isinstance(size, tuple) and size] + inner
+        shape = next((x for x in inner if isinstance(x, tuple) and is_shape(x)), ())
+        return View(name, node.name.removeprefix(_REBUILD), shape, 0, 0)
+    kind, key, _ = storage
+    # After the hooks come the type, in the third version alone, and the lazy signs.
+    options = call.options[1:]
+    if node.name == _STRIDED[2] and options:
+        kind = options.pop(0).name
+    flags = [flag for each in options for flag, on in each.items if on]
+    if node.name not in _STRIDED or kind not in _READABLE_TYPES:
+        return View(name, kind.removesuffix("Storage").lower(), call.shape, 0, 0)
+    dtype = _READABLE_TYPES[kind]
+    last = sum((length - 1) * step for length, step in zip(call.shape, call.strides, strict=True))
+    width, count = ELEMENTS[dtype].width, (last + 1 if all(call.shape) else 0)
+    return View(
+        name,
+        dtype,
+        call.shape,
+        start=call.offset * width if count else 0,
+        size=count * width,
+        storage=key,
+        strides=call.strides,
+        conjugated="conj" in flags,
+        negated="neg" in flags and dtype != "BOOL",
+    )
+
+
+def views_of(pickled: bytes) -> Iterator[View]:
+    """Each tensor of a pickle, under each of its names. Starts count from those of storages."""
+    if found := outline(pickled):
+        for name, node in _walk(found[0], _MOST_REVISITS):
+            if node.name.startswith(_REBUILD) and node.arguments and node.name not in _PARAMETERS:
+                yield _view(name, node)
 
 
 def _layout(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...] | None:
@@ -90,10 +216,6 @@ class Storages:
 
     def knows(self, member: Member) -> bool:
         return member.name.rpartition("/")[2] == _PICKLE or member.name in self._by_member
-
-    def members_by_tensor(self) -> dict[str, str]:
-        """For each tensor's name, the member that holds it."""
-        return {view.name: key for key, each in self._by_member.items() for view in each.views}
 
     def views_in(self, member: Member) -> list[Tensor]:
         """The tensors of a storage, which may overlap."""
@@ -141,29 +263,24 @@ class Storages:
             storage.reach = reach
 
     def _storage(self, folder: str, node: Node) -> _Storage | None:
-        match node.name, node.arguments:
-            case name, ("storage", Node(name=kind), str(key), _, int(count)) if (
-                name == PERSISTENT and kind in _TYPES and are_sizes((count,))
-            ):
-                storage = _Storage(_TYPES[kind], count * ELEMENTS[_TYPES[kind]].width)
-                return self._by_member.setdefault(folder + key, storage)
-        return None
+        kind, key, count = _storage_id(node) or ("", "", 0)
+        if kind not in _TYPES:
+            return None
+        storage = _Storage(_TYPES[kind], count * ELEMENTS[_TYPES[kind]].width)
+        return self._by_member.setdefault(folder + key, storage)
 
     def _learn(self, folder: str, name: str, node: Node) -> None:
         self._storage(folder, node)
-        match node.arguments:
-            case (Node() as source, int(offset), tuple(shape), tuple(strides), *rest) if (
-                (storage := self._storage(folder, source))
-                and is_shape(shape)
-                and all(map(are_sizes, [[offset], strides]))
-                and len(shape) == len(strides)
-                and (axes := _layout(shape, strides)) is not None
-            ):
-                given = [each.name for each in rest if isinstance(each, Node)]
-                dtype = next((_TYPES[each] for each in given if each in _TYPES), storage.dtype)
-                width = ELEMENTS[dtype].width
-                size = math.prod(shape) * width
-                storage.views.append(Tensor(name, dtype, shape, offset * width, size, axes=axes))
+        if (
+            (call := _strided(node))
+            and (storage := self._storage(folder, call.storage))
+            and (axes := _layout(call.shape, call.strides)) is not None
+        ):
+            given = (_TYPES[each.name] for each in call.options if each.name in _TYPES)
+            dtype = next(given, storage.dtype)
+            width = ELEMENTS[dtype].width
+            start, size = call.offset * width, math.prod(call.shape) * width
+            storage.views.append(Tensor(name, dtype, call.shape, start, size, axes=axes))
 
 
 def _unnamed(dtype: str, start: int, stop: int) -> Parser[None]:

@@ -5,7 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from archives import BLOCK, noise
+from archives import BLOCK, noise, prose
 from processes import finish, start
 
 import kraft
@@ -142,6 +142,40 @@ for _ in range(10):
 """
     assert run(script, path) == (0, b"", "")
     assert kraft.decompress(path.read_bytes()) == b"parent\n" + b"line\n" * 40
+
+
+def test_appending_and_seeking_pass_over_zeros(path):
+    path.write_bytes(path.read_bytes() + bytes(1001))
+    with kraft.open(path, "ab", level=1) as file:
+        file.write(b"new")
+    with kraft.open(path) as file:
+        assert (file.seek(-4, os.SEEK_END), file.read()) == (3, b"\nnew")
+
+
+@pytest.mark.parametrize(
+    ("option", "error", "size"),
+    [
+        ("base", kraft.BaseError, BLOCK // 2),
+        ("base", kraft.BaseError, 3 * BLOCK),
+        ("model", kraft.ModelMismatchError, 100),
+    ],
+)
+def test_a_base_or_model_that_changes_is_an_error(path, option, error, size):
+    needed, data = path.with_name("needed"), noise(size)
+    if option == "base":
+        needed.write_bytes(data)
+    else:
+        kraft.train([prose(300 + number) for number in range(20)]).save(needed)
+    options = {"level": 1, option: needed}
+    file, compressor = kraft.open(path, "ab", **options), kraft.Compressor(**options)
+    file.write(data)
+    compressor.compress(data)
+    needed.write_bytes(needed.read_bytes() + b"!")
+    for end in file.close, compressor.flush:
+        with pytest.raises(error, match="changed"):
+            end()
+    with pytest.raises(kraft.TruncatedError):
+        kraft.open(path).seek(0, os.SEEK_END)
 
 
 def test_fsspec_appends_only_after_whole_frames(path):

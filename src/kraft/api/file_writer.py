@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Iterator
 from typing import IO
 
-from kraft.container.records import MAGIC, Buffer
+from kraft.container.records import CHECK_BYTES, MAGIC, Buffer
 from kraft.container.resources import Resources
 from kraft.container.transport import write_all
 from kraft.encoder.writer import FrameWriter
@@ -82,16 +82,18 @@ class _FileLock:
 class _Output:
     """Takes the parts of frames whose markers are sent ahead."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], resources: Resources) -> None:
+        self._file, self._resources = file, resources
         self._sent_ahead = 0
         self.unflushed = False
 
     def send_marker(self) -> None:
-        self.send(MAGIC)
-        self._sent_ahead = len(MAGIC)
+        write_all(self._file, MAGIC)
+        self._sent_ahead, self.unflushed = len(MAGIC), True
 
     def send(self, part: Buffer) -> None:
+        if len(part) == CHECK_BYTES:  # A record's check comes last, and may make the frame whole.
+            self._resources.check_unchanged()
         rest, self._sent_ahead = memoryview(part)[self._sent_ahead :], 0
         self.unflushed = True
         write_all(self._file, rest)
@@ -109,7 +111,8 @@ class FileWriter:
         self.position = 0
         self._thread_lock = threading.RLock()
         self._file_lock = _FileLock(file if shared else None)
-        self._output, self._level, self._resources = _Output(file), level, resources
+        self._output = _Output(file, resources)
+        self._level, self._resources = level, resources
         self._frame: FrameWriter | None = None
         self._needs_frame = True
         self._error: BaseException | None = None
@@ -199,6 +202,7 @@ class FileWriter:
                 self._thread_lock.release()
 
     def _start_frame(self) -> FrameWriter:
+        self._resources.check_unchanged()
         frame = FrameWriter(self._output.send, self._level, self._resources)
         self._needs_frame = False
         self._lock_file()

@@ -16,7 +16,7 @@ from kraft.api.file_reader import FileReader
 from kraft.api.file_writer import FileWriter
 from kraft.api.models import ModelSource, resolve_model
 from kraft.container.embedding import embeddable_file
-from kraft.container.index import BlockMap
+from kraft.container.index import fault_at_end
 from kraft.container.resources import BasePath, Resources
 from kraft.container.transport import FileInput
 from kraft.encoder.writer import check_level
@@ -68,11 +68,11 @@ atexit.register(_AfterExitHandlers())
 def _check_appendable(file: IO[bytes], name: str | None) -> None:
     """Refuse to write after anything but whole frames, where no reader would get to the data."""
     file.seek(0)
-    blocks = BlockMap(FileInput(file))
+    fault = fault_at_end(FileInput(file))
     file.seek(0, io.SEEK_END)
-    if blocks.stored_size and blocks.fault:
+    if fault:
         with naming(name and repr(name)):
-            raise type(blocks.fault)(f"cannot append, because {blocks.fault}")
+            raise type(fault)(f"cannot append, because {fault}")
 
 
 class KraftFile(io.BufferedIOBase):

@@ -30,6 +30,7 @@ class Compressor:
         self._parts: list[Buffer] = []
         self._lock = threading.Lock()
         resources = Resources(threads, memory_limit, base, resolve_model(model), embed_model)
+        self._resources = resources
         self._writer: FrameWriter | None = FrameWriter(self._parts.append, level, resources)
 
     @within_memory
@@ -45,6 +46,7 @@ class Compressor:
         with self._lock:
             self._open_writer().finish()
             self._writer = None
+            self._resources.check_unchanged()
             return self._take()
 
     def _open_writer(self) -> FrameWriter:

@@ -48,6 +48,7 @@ def write_frame(
     quick = not (lossy or resources.base.files)
     result = _reserved(len(view) + len(view) // 1024, filled_quickly=quick)
     FrameWriter(result.write, level, resources, lossy=lossy).finish(view)
+    resources.check_unchanged()
     result.truncate()
     return result.getvalue()
 

@@ -13,6 +13,7 @@ from archives import noise
 
 import kraft
 from kraft.encoder.cookbook import Kind, recipe_for
+from kraft.encoder.levels import LEVELS
 from kraft.encoder.pieces import encode_pieces
 from kraft.encoder.strides import find_layout
 from kraft.models.mixing.codec import Description
@@ -23,7 +24,7 @@ from kraft.support.wire import Fields
 
 
 def pieces_of(data, level=6):
-    return encode_pieces(np.frombuffer(data, np.uint8), level, no_progress)
+    return encode_pieces(np.frombuffer(data, np.uint8), LEVELS[level], no_progress)
 
 
 def description_of(piece):
@@ -37,7 +38,7 @@ def features_of(piece):
 @pytest.mark.parametrize("level", range(1, 10))
 @pytest.mark.parametrize("kind", Kind)
 def test_every_recipe_fits_the_format(kind, level):
-    recipe = recipe_for(kind, level)
+    recipe = recipe_for(kind, LEVELS[level].mixing)
     assert Recipe.read(Fields(recipe.to_bytes())) == recipe
 
 

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from archives import noise, prose
+from archives import BLOCK, noise, prose
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from weights import bytes_by_codec, matrix, safetensors, saved, stored_as, tar_of, torch_zip, tuned
 
 import kraft
+from kraft.container.resources import Resources
+from kraft.encoder import base_use
+from kraft.encoder.writer import FrameWriter
 from kraft.formats import tensors
 from kraft.models.piece import Codec
 
@@ -180,6 +183,52 @@ def test_a_zip_takes_its_unchanged_members_from_its_base():
 def test_an_unused_base_is_not_needed():
     data = prose(5000)
     assert kraft.decompress(delta(data, written(noise(5000)))) == data
+
+
+def needs_base(data, base, threads=1):
+    """Also checks that the writer says so, and that a base that is left out leaves no trace."""
+    parts = []
+    writer = FrameWriter(parts.append, 6, Resources(threads, base=base))
+    writer.write(memoryview(data))
+    writer.finish()
+    blob = b"".join(parts)
+    assert blob == delta(data, base)
+    assert writer.uses_base == (blob != kraft.compress(data))
+    return writer.uses_base
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("blocks", [1, 6])
+@pytest.mark.parametrize("place", [0, 0.9])
+@pytest.mark.parametrize(("share", "needed"), [(0.008, False), (0.015, True)])
+def test_a_base_must_save_one_percent(small_blocks, threads, blocks, place, share, needed):
+    data = noise(blocks * BLOCK)
+    base = written(data[int(place * len(data)) :][: int(share * len(data))])
+    assert needs_base(data, base, threads) == needed
+
+
+def test_a_base_of_what_costs_nothing_anyway_is_left_out():
+    assert not needs_base(bytes(1 << 20) + noise(90_000), written(bytes(1 << 20)))
+
+
+def test_a_tensor_delta_must_save_one_percent():
+    small, large = matrix(32, 32), matrix(700, 700, 1)
+    base = written(safetensors({"small": small}))
+    assert needs_base(safetensors({"small": small}), base)
+    assert not needs_base(safetensors({"small": small, "large": large}), base)
+
+
+def test_few_blocks_wait_for_the_decision_and_a_late_gain_counts(small_blocks, monkeypatch):
+    monkeypatch.setattr(base_use, "HELD_BYTES", 4 * BLOCK)
+    data, parts = noise(30 * BLOCK), []
+    base = written(data[:200] + data[-5 * BLOCK :])
+    writer = FrameWriter(parts.append, 6, Resources(1, base=base))
+    writer.write(memoryview(data[: 20 * BLOCK]))
+    assert sum(map(len, parts)) > 15 * BLOCK and not writer.uses_base
+    writer.write(memoryview(data[20 * BLOCK :]))
+    writer.finish()
+    assert sum(map(len, parts)) < 25.1 * BLOCK
+    assert kraft.decompress(b"".join(parts), base=base) == data
 
 
 def test_the_base_is_never_opened_for_writing():

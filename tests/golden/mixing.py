@@ -7,6 +7,7 @@ from mixing.recipes import FIXED, medley, payload
 
 from kraft.encoder.choice import Choice, count_bytes, describe
 from kraft.encoder.cookbook import Kind
+from kraft.encoder.levels import LEVELS
 from kraft.models.piece import Codec
 
 KINDS = [
@@ -28,7 +29,9 @@ def files():
         coded = Codec.MIXING, payload(*prepare(own, recipe)), own
         yield of_pieces(f"mixing-{name.replace(' ', '-')}.kft", [coded])
     for choice, data in KINDS:
-        described = describe(as_array(data), count_bytes(as_array(data)), choice, 9, small=False)
+        described = describe(
+            as_array(data), count_bytes(as_array(data)), choice, LEVELS[9].mixing, small=False
+        )
         coded = Codec.MIXING, payload(*described), data
         yield of_pieces(f"mixing-{choice.kind.value}.kft", [coded])
     yield compressed("mixing-long.kft", samples.sentences(140_000))

@@ -9,6 +9,7 @@ from archives import as_array, noise
 from PIL import Image
 
 import kraft
+from kraft.encoder.levels import LEVELS
 from kraft.encoder.pieces import encode_pieces
 from kraft.errors import CorruptError
 from kraft.models.lz_ans import codec, copies
@@ -66,9 +67,11 @@ def test_a_repeat_of_a_few_bytes_is_a_copy():
 @pytest.mark.parametrize("make", [jpeg, lambda: with_headers(300_000, 300)])
 def test_compressed_formats_take_this_family_and_beat_xz(make):
     data = make()
-    assert [each.codec for each in encode_pieces(as_array(data), 6, no_progress)] == [Codec.DENSE]
+    assert [each.codec for each in encode_pieces(as_array(data), LEVELS[6], no_progress)] == [
+        Codec.DENSE
+    ]
     done = []
-    encode_pieces(as_array(data), 9, done.append)
+    encode_pieces(as_array(data), LEVELS[9], done.append)
     assert sum(done) == len(data)
     blob = kraft.compress(data)
     assert kraft.decompress(blob) == data
@@ -80,7 +83,9 @@ def test_many_short_repeats_are_worth_mixing():
     draw = np.random.default_rng(0)
     words = draw.permutation(768).astype(np.uint8).reshape(256, 3)
     data = words[draw.integers(0, 256, 40_000)].tobytes()
-    assert [each.codec for each in encode_pieces(as_array(data), 6, no_progress)] == [Codec.MIXING]
+    assert [each.codec for each in encode_pieces(as_array(data), LEVELS[6], no_progress)] == [
+        Codec.MIXING
+    ]
 
 
 @pytest.mark.parametrize(

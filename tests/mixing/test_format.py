@@ -11,6 +11,7 @@ from mixing.recipes import FIXED, UNUSUAL, every_feature, medley, payload
 import kraft
 from kraft.encoder.choice import Choice, count_bytes, describe
 from kraft.encoder.cookbook import Kind
+from kraft.encoder.levels import LEVELS
 from kraft.models.mixing.presets import PRESETS
 from kraft.models.mixing.tree import NIBBLES
 from kraft.models.piece import Codec, Piece, no_progress
@@ -40,7 +41,9 @@ def test_the_page_decodes_fixed_recipes(name):
     ids=lambda each: each.kind.value if isinstance(each, Choice) else "",
 )
 def test_the_page_decodes_the_cookbook(choice, data):
-    described = describe(as_array(data), count_bytes(as_array(data)), choice, 9, small=False)
+    described = describe(
+        as_array(data), count_bytes(as_array(data)), choice, LEVELS[9].mixing, small=False
+    )
     assert reference.decode_payload(payload(*described), len(data)) == data
 
 

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kraft.container import copies as copying
 from kraft.container.attributes import Attribute, pack_attributes
@@ -11,12 +12,13 @@ from kraft.container.records import (
     Buffer,
     checksum,
 )
+from kraft.encoder.levels import Level
 from kraft.encoder.regions import encode_regions, separate
 from kraft.formats.bases import Base
 from kraft.formats.regions import Job, Region
 from kraft.models.piece import Bytes, EncodePieces, Piece, Progress, silenced
 from kraft.models.spans import stored
-from kraft.models.table import pack_pieces
+from kraft.models.table import needs_base, pack_pieces
 from kraft.support.wire import varints
 
 # A shorter table of copies is stored as it is, which also spares the reader a model.
@@ -67,25 +69,38 @@ class EncodedBlock:
     def body_length(self) -> int:
         return _length(self.body)
 
+    @property
+    def uses_base(self) -> bool:
+        return Attribute.BASE in self.attributes or any(needs_base(x.codec) for x in self.pieces)
+
+
+class Forms(NamedTuple):
+    """A block without an embedded model and with it. Where there is none, they are the same."""
+
+    usual: EncodedBlock
+    modelled: EncodedBlock
+
+
+@dataclass(frozen=True)
+class Block:
+    """A block at `position` of its frame, which readers must hold for `keep` more bytes."""
+
+    data: Bytes
+    position: int
+    keep: int
+    regions: list[Region]
+    lossy: bool
+
 
 def encode_block(
-    data: Bytes,
-    position: int,
-    keep: int,
-    copies: Copies,
-    regions: list[Region],
-    encode: EncodePieces,
-    job: Job,
-    base: Base,
-    *,
-    lossy: bool = False,
+    block: Block, copies: Copies, encode: EncodePieces, job: Job, level: Level, base: Base
 ) -> EncodedBlock:
-    """The block at `position` of its frame, which readers must hold for `keep` more bytes."""
-    attributes = {Attribute.KEEP: varints(keep)} if keep else {}
-    if lossy:
+    data, position = block.data, block.position
+    attributes = {Attribute.KEEP: varints(block.keep)} if block.keep else {}
+    if block.lossy:
         attributes[Attribute.LOSSY] = b""
     literals, progress = data, job.progress
-    copies, regions = separate(copies[:MAX_COPIES], regions)
+    copies, regions = separate(copies[:MAX_COPIES], block.regions)
     if len(copies):
         if (copies[:, 2] - copies[:, 0]).max() > position:
             attributes[Attribute.BASE] = varints(base.identity.size) + base.identity.digest
@@ -94,7 +109,7 @@ def encode_block(
         progress(len(data) - len(literals))
 
     def encode_typed(literals: Bytes, _: Progress) -> list[Piece]:
-        return encode_regions(literals, regions, job, encode)
+        return encode_regions(literals, regions, job, level, encode)
 
     pieces = _encode(literals, encode_typed if regions else encode, progress)
     return EncodedBlock(len(data), checksum(data.data, seed=position), attributes, pieces)

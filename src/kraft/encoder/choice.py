@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kraft.encoder.cookbook import TEXT_KINDS, Kind, recipe_for
+from kraft.encoder.levels import Level, MixingEffort
 from kraft.encoder.pairs import choose_pairs, is_wide
 from kraft.encoder.strides import find_layout
 from kraft.encoder.survey import Counts
@@ -22,10 +23,6 @@ TINY = 4096
 """Below this size, describing a recipe costs more than choosing one gains."""
 SMALL = 32_000
 """Below this size the same holds for a tree, and for ordinary text."""
-_QUICK_LEVEL = 2
-"""Up to this level binary data gets a tree too, which is a quarter faster and 3% larger."""
-_TRIAL_LEVEL = 6
-"""Higher levels rank the kinds as this one does."""
 _MIN_SAMPLE, _MAX_SAMPLE, _MAX_STRETCHES, _STRETCH_ROWS = 3_000, 150_000, 8, 6
 _PERCENT_AT_LENGTH = {Kind.TABLE: 95, Kind.RECORD: 96, Kind.LOG: 97, Kind.PROSE: 99}
 """A sample flatters the kinds that learn fast, so the others get this allowance."""
@@ -109,7 +106,7 @@ def _binary_choices(data: Bytes, counts: Counts) -> list[Choice]:
 
 
 def describe(
-    data: Bytes, counts: Counts, choice: Choice, level: int, small: bool
+    data: Bytes, counts: Counts, choice: Choice, effort: MixingEffort, small: bool
 ) -> tuple[Bytes, Description]:
     """Transform `data`, whose byte counts these are, and describe its model."""
     size, classes = len(data), {}
@@ -126,9 +123,8 @@ def describe(
     for transform in transforms:
         data = transform.apply(data)
     changes = tuple(each for each in sorted(classes.items()) if DEFAULT_CLASSES[each[0]] != each[1])
-    recipe = recipe_for(choice.kind, level)
-    # Most contexts come again or are not worth keeping, and a smaller table is a faster one.
-    slots = max(len(data) * len(recipe.contexts) // (8 if level > 1 else 96), 1 << 15)
+    recipe = recipe_for(choice.kind, effort)
+    slots = max(len(data) * len(recipe.contexts) // effort.updates_per_slot, 1 << 15)
     recipe = dataclasses.replace(
         recipe,
         classes=changes,
@@ -138,7 +134,7 @@ def describe(
         match_bits=min(recipe.match_bits, slots.bit_length() + 1),
     )
     tree = NIBBLES
-    if not small and (choice.kind in TEXT_KINDS or level <= _QUICK_LEVEL):
+    if not small and (choice.kind in TEXT_KINDS or effort.binary_tree):
         tree = build_tree(count_bytes(data) if transforms else counts, class_table(changes))
     return data, Description(recipe, tree, tuple(transforms), size - len(data))
 
@@ -164,7 +160,7 @@ def _sample(data: Bytes, size: int, stride: int) -> Bytes:
     return np.concatenate([data[start : start + length] for start in starts])
 
 
-def choose(data: Bytes, counts: Counts, level: int, rivals: list[Choice]) -> Choice:
+def choose(data: Bytes, counts: Counts, level: Level, rivals: list[Choice]) -> Choice:
     """The best choice for `data`. One of `rivals`, being in use already, wins a near tie."""
     text = is_text(counts)
     own = _text_choices(data, counts) if text else _binary_choices(data, counts)
@@ -173,14 +169,13 @@ def choose(data: Bytes, counts: Counts, level: int, rivals: list[Choice]) -> Cho
     choices = list(dict.fromkeys(rivals + own))
     if len(choices) == 1 or own == [NEAR_NOISE]:
         return own[0]
-    share = 20 if level <= _TRIAL_LEVEL else 4
-    size = min(max(len(data) // (share * len(choices)), _MIN_SAMPLE), _MAX_SAMPLE)
+    size = min(max(len(data) // (level.trial_share * len(choices)), _MIN_SAMPLE), _MAX_SAMPLE)
     sample = _sample(data, size, max(choice.stride for choice in own))
     sample_counts = count_bytes(sample)
 
     def cost(choice: Choice) -> int:
         transformed, description = describe(
-            sample, sample_counts, choice, min(level, _TRIAL_LEVEL), len(data) < SMALL
+            sample, sample_counts, choice, level.trial or level.mixing, len(data) < SMALL
         )
         engine = Engine(description.recipe, description.tree, len(transformed))
         weight = _PERCENT_AT_LENGTH.get(choice.kind, 100) if choice in own else 100

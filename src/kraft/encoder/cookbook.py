@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from enum import Enum
 from typing import Any, NamedTuple
 
+from kraft.encoder.levels import MixingEffort
 from kraft.models.mixing.notation import parse_recipe
 from kraft.models.mixing.presets import PRESETS, SMALL_BINARY, SMALL_TEXT
 from kraft.models.mixing.recipe import Recipe
@@ -32,27 +33,6 @@ class Kind(Enum):
 TEXT_KINDS = {Kind.PROSE, Kind.MARKUP, Kind.LOG, Kind.TABLE, Kind.DNA}
 
 
-class _Effort(NamedTuple):
-    contexts: int
-    selectors: int
-    matches: int
-    slot_bits: int
-    gate_chance: int
-    gate_length: int
-
-
-_EFFORTS = {
-    1: _Effort(3, 1, 1, 18, 12000, 4),
-    2: _Effort(3, 1, 1, 19, 6000, 4),
-    3: _Effort(4, 1, 1, 20, 4000, 8),
-    4: _Effort(4, 2, 1, 21, 3000, 8),
-    5: _Effort(5, 1, 1, 22, 2500, 8),
-    6: _Effort(5, 2, 1, 22, 2000, 8),
-    7: _Effort(8, 3, 2, 23, 700, 8),
-    8: _Effort(13, 4, 2, 23, 400, 8),
-    9: _Effort(24, 6, 3, 24, 200, 8),
-}
-
 _MORE_CONTEXTS = {Kind.RECORD: 1, Kind.X86: -1, Kind.RASTER: -1, Kind.DNA: -1}
 """Some kinds need more contexts than the level's, and others gain little from the last."""
 
@@ -64,7 +44,7 @@ _FASTEST: dict[Kind, dict[str, Any]] = {
     Kind.RECORD: {"contexts": "bytes:ff bytes:ffffff column:ffff+above:ff000000"},
     Kind.DNA: {"contexts": "bases:ff03+bytes:20/100 line:ff/200", "selectors": ""},
 }
-"""What level 1 takes instead, since the best few keys are not the start of the best many."""
+"""For the fastest effort, since the best few keys are not the start of the best many."""
 
 
 class Page(NamedTuple):
@@ -220,8 +200,8 @@ def cook(page: Page, *, slot_bits: int, **fields: Any) -> Recipe:
 
 
 @functools.cache
-def recipe_for(kind: Kind, level: int) -> Recipe:
-    page, effort = PAGES[kind], _EFFORTS[level]
+def recipe_for(kind: Kind, effort: MixingEffort) -> Recipe:
+    page = PAGES[kind]
 
     def first(keys: str, count: int) -> str:
         return " ".join(keys.split()[:count])
@@ -232,7 +212,7 @@ def recipe_for(kind: Kind, level: int) -> Recipe:
         matches=first(page.matches, effort.matches),
     )
     return cook(
-        chosen._replace(**_FASTEST.get(kind, {})) if level == 1 else chosen,
+        chosen._replace(**_FASTEST.get(kind, {})) if effort.fastest_keys else chosen,
         slot_bits=effort.slot_bits,
         recall_bits=min(effort.slot_bits - 4, 16),
         gate_chance=effort.gate_chance,
@@ -253,10 +233,10 @@ _WORDS = {
 }
 
 
-def recipe_names(level: int) -> dict[Hashable, str]:
+def recipe_names(effort: MixingEffort) -> dict[Hashable, str]:
     """What each list of contexts is for. An archive holds a recipe, but not its name."""
     return {
-        **{recipe_for(kind, level).contexts: _WORDS.get(kind, kind.value) for kind in Kind},
+        **{recipe_for(kind, effort).contexts: _WORDS.get(kind, kind.value) for kind in Kind},
         PRESETS[SMALL_TEXT].contexts: "short text",
         PRESETS[SMALL_BINARY].contexts: "short binary data",
     }

@@ -4,16 +4,14 @@ import functools
 
 from kraft.encoder.choice import NEAR_NOISE, SMALL, TINY, Choice, choose, describe, describe_tiny
 from kraft.encoder.cookbook import Kind, recipe_for
+from kraft.encoder.levels import Level, MixingEffort
 from kraft.encoder.survey import CHUNK, Group, Mask, survey
 from kraft.models.mixing import codec as mixing
 from kraft.models.mixing.engine import memory_needed
 from kraft.models.piece import Bytes, Codec, Piece, Progress
 from kraft.models.spans import Span, joined, runs, size_of, stored
 
-_THOROUGH_LEVEL = 7
 _BYTES_PER_SPAN = 4
-_BYTES_PER_COPY = 150
-"""With copies any closer than this, xz can beat the fixed tables, and mixing is worth its time."""
 
 
 def _spans(chunks: Mask, size: int) -> list[Span]:
@@ -24,7 +22,7 @@ def _mixed_or_stored(data: Bytes, spans: list[Span], payload: bytes | None) -> P
     return stored(data, spans) if payload is None else Piece(Codec.MIXING, spans, payload)
 
 
-def _choose_for_each(data: Bytes, groups: list[Group], level: int) -> dict[Choice, Group]:
+def _choose_for_each(data: Bytes, groups: list[Group], level: Level) -> dict[Choice, Group]:
     """Groups that make the same choice are merged, so that one model learns from them all."""
     chosen: dict[Choice, Group] = {}
     for group in groups:
@@ -36,10 +34,10 @@ def _choose_for_each(data: Bytes, groups: list[Group], level: int) -> dict[Choic
     return chosen
 
 
-def _mixed(data: Bytes, group: Group, choice: Choice, level: int, progress: Progress) -> Piece:
+def _mixed(data: Bytes, group: Group, choice: Choice, level: Level, progress: Progress) -> Piece:
     spans = _spans(group.chunks, len(data))
     own = joined(data, spans)
-    described = describe(own, group.counts, choice, level, len(own) < SMALL)
+    described = describe(own, group.counts, choice, level.mixing, len(own) < SMALL)
     return _mixed_or_stored(data, spans, mixing.encode(*described, progress))
 
 
@@ -62,7 +60,7 @@ def _length(pieces: list[Piece]) -> int:
 
 
 def _noisy_pieces(
-    data: Bytes, noise: Mask, near: Group | None, level: int, progress: Progress
+    data: Bytes, noise: Mask, near: Group | None, level: Level, progress: Progress
 ) -> list[Piece]:
     """Fixed tables serve noise and near-noise, unless many short repeats show more to learn."""
     chunks = noise | near.chunks if near else noise
@@ -70,7 +68,7 @@ def _noisy_pieces(
         return []
     quick, copies = _dense(data, chunks, progress, search=bool(near))
     size, pieces = size_of(quick.spans), [quick]
-    if near and (level >= _THOROUGH_LEVEL or (level > 1 and copies * _BYTES_PER_COPY > size)):
+    if near and size / max(copies, 1) < level.near_noise_gap:
         slow = [_dense(data, noise, progress, search=True)[0]] if noise.any() else []
         slow.append(_mixed(data, near, NEAR_NOISE, level, progress))
         size, pieces = size - int(near.counts.sum()), min(pieces, slow, key=_length)
@@ -78,7 +76,7 @@ def _noisy_pieces(
     return pieces
 
 
-def encode_pieces(data: Bytes, level: int, progress: Progress) -> list[Piece]:
+def encode_pieces(data: Bytes, level: Level, progress: Progress) -> list[Piece]:
     """Pieces whose spans cover `data` exactly once. No payload is longer than its spans."""
     if len(data) < TINY:
         payload = mixing.encode(data, describe_tiny(data), progress) if len(data) else None
@@ -92,11 +90,11 @@ def encode_pieces(data: Bytes, level: int, progress: Progress) -> list[Piece]:
 
 
 @functools.lru_cache(256)
-def _tables_memory(level: int, size_bits: int) -> int:
+def _tables_memory(effort: MixingEffort, size_bits: int) -> int:
     size = (1 << size_bits) - 1
-    return max(memory_needed(recipe_for(kind, level), size) for kind in Kind) - size
+    return max(memory_needed(recipe_for(kind, effort), size) for kind in Kind) - size
 
 
-def encoding_memory(level: int, size: int) -> int:
+def encoding_memory(level: Level, size: int) -> int:
     """The most bytes that `encode_pieces` allocates for `size` bytes of data."""
-    return _tables_memory(level, size.bit_length()) + 5 * size
+    return _tables_memory(level.mixing, size.bit_length()) + 5 * size

@@ -7,14 +7,13 @@ from collections import defaultdict
 import numpy as np
 
 from kraft.container.copies import Copies
+from kraft.encoder.levels import Level
 from kraft.encoder.pieces import encoding_memory
 from kraft.formats.cutter import mostly_typed
 from kraft.formats.regions import Job, Region
 from kraft.models.piece import Bytes, EncodePieces, Piece, silenced
 from kraft.models.spans import Span, coded_size, joined, runs, size_of, stored
 
-# From this level on, the header of a checkpoint is worth the time that a model takes to start.
-_THOROUGH_LEVEL = 7
 _SAMPLE = 1 << 17
 _PROBE = 32
 
@@ -26,12 +25,12 @@ def moved(regions: list[Region], distances: list[int]) -> list[Region]:
     ]
 
 
-def models_memory(size: int, regions: list[Region], level: int) -> int:
+def models_memory(size: int, regions: list[Region], level: Level) -> int:
     """The most bytes that the models allocate for a block of `size` bytes."""
     typed = sum(each.stop - each.start for each in regions)
     for_plain = (
         []
-        if regions and mostly_typed(size, typed) and level < _THOROUGH_LEVEL
+        if regions and mostly_typed(size, typed) and not level.models_headers
         else [encoding_memory(level, size)]
     )
     return max(for_plain + [each.memory() for each in regions])
@@ -117,14 +116,14 @@ def _better_as_bytes(piece: Piece, data: Bytes, job: Job, plain: EncodePieces) -
 
 
 def _by_own_models(
-    data: Bytes, regions: list[Region], job: Job, plain: EncodePieces
+    data: Bytes, regions: list[Region], job: Job, level: Level, plain: EncodePieces
 ) -> list[Piece]:
     by_kind = defaultdict(list)
     for region in regions:
         by_kind[type(region)].append(region)
     pieces = []
     for kind, own in by_kind.items():
-        doubtful = kind.misses_repeats and job.level > 1
+        doubtful = kind.misses_repeats and level.retries_typed
         for piece in kind.encode_all(own, data, job):
             if doubtful and _better_as_bytes(piece, data, job, plain):
                 continue
@@ -141,11 +140,16 @@ def _fits_images(region: Region, job: Job) -> bool:
     )
 
 
-def _as_images(data: Bytes, regions: list[Region], job: Job, plain: EncodePieces) -> list[Piece]:
+def _as_images(
+    data: Bytes, regions: list[Region], job: Job, level: Level, plain: EncodePieces
+) -> list[Piece]:
     """One piece of the model of images, unless the regions' own models do better."""
     assert job.images
     quiet = dataclasses.replace(job, progress=silenced(job.progress))
-    usual, chosen = _by_own_models(data, regions, quiet, plain), np.zeros(len(data), np.bool_)
+    usual, chosen = (
+        _by_own_models(data, regions, quiet, level, plain),
+        np.zeros(len(data), np.bool_),
+    )
     for region in regions:
         chosen[region.start : region.stop] = True
     spans = runs(chosen)
@@ -155,15 +159,17 @@ def _as_images(data: Bytes, regions: list[Region], job: Job, plain: EncodePieces
 
 
 def encode_regions(
-    data: Bytes, regions: list[Region], job: Job, plain: EncodePieces
+    data: Bytes, regions: list[Region], job: Job, level: Level, plain: EncodePieces
 ) -> list[Piece]:
     """Pieces whose spans cover `data` exactly once."""
-    pieces = _by_own_models(data, [x for x in regions if not _fits_images(x, job)], job, plain)
+    pieces = _by_own_models(
+        data, [x for x in regions if not _fits_images(x, job)], job, level, plain
+    )
     if images := [each for each in regions if _fits_images(each, job)]:
-        pieces += _as_images(data, images, job, plain)
+        pieces += _as_images(data, images, job, level, plain)
     if not (gaps := _gaps(pieces, len(data))):
         return pieces
-    if job.level < _THOROUGH_LEVEL and _is_negligible(size_of(gaps), pieces):
+    if not level.models_headers and _is_negligible(size_of(gaps), pieces):
         job.progress(size_of(gaps))
         return [*pieces, stored(data, gaps)]
     others = plain(joined(data, gaps), job.progress)

@@ -1,8 +1,7 @@
 """All that a block may copy from: its base, equal regions, and repeats of plain bytes."""
 
 from collections.abc import Callable
-from functools import reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,6 +20,15 @@ if TYPE_CHECKING:
     from kraft.encoder.patches import PatchFinder
 
 _SHORTEST_LEFT, _SHORTEST_PATCH = 64, 8
+
+
+class Found(NamedTuple):
+    with_base: Copies
+    without_base: Copies
+
+
+def _nothing() -> Copies:
+    return NO_COPIES
 
 
 def _overlaid(first: Copies, second: Copies) -> Copies:
@@ -45,26 +53,32 @@ class Sources:
 
     def add_block(
         self, data: Bytes, position: int, regions: list[Region], *, last: bool
-    ) -> tuple[int, Callable[[], Copies]]:
+    ) -> tuple[int, Callable[[], Found]]:
         """How long readers must keep the block, and the search for its copies, for any thread."""
         twins = self._twins.add_block(data, position, regions) if regions else NO_COPIES
         reach = 0 if last else max((each.reach() for each in regions), default=0)
         typed = sum(each.stop - each.start for each in regions)
-        window, searches = 0, [self._patch_search(data, position, regions)]
+        window, in_base = 0, self._patch_search(data, position, regions)
+        in_frame: Callable[[], Copies] = _nothing
         if self._window and not mostly_typed(len(data), typed):
             window = 0 if last else self._window
-            searches.append(self._repeats.add_block(data, position, window))
-        return max(reach, window), lambda: reduce(_overlaid, (each() for each in searches), twins)
+            in_frame = self._repeats.add_block(data, position, window)
+
+        def search() -> Found:
+            own = in_frame()
+            return Found(_overlaid(_overlaid(twins, in_base()), own), _overlaid(twins, own))
+
+        return max(reach, window), search
 
     def _patch_search(
         self, data: Bytes, position: int, regions: list[Region]
     ) -> Callable[[], Copies]:
         if not self._base.offers_bytes:
-            return lambda: NO_COPIES
+            return _nothing
         from kraft.encoder.patches import PatchFinder
 
         own = [(each.start, each.stop) for each in regions if each.finds_own_base]
         if size_of(own) == len(data):
-            return lambda: NO_COPIES
+            return _nothing
         finder = self._patches = self._patches or PatchFinder(self._base.mapped, self._progress)
         return lambda: outside(finder.find(data, position), np.array(own), _SHORTEST_PATCH)

@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kraft.container.copies import Copies
 from kraft.container.frames import Frame
 from kraft.container.records import Buffer, Head, Kind, seal
 from kraft.container.resources import Resources
-from kraft.encoder.blocks import EncodedBlock, encode_block
+from kraft.encoder.base_use import BaseJudge
+from kraft.encoder.blocks import Block, EncodedBlock, Forms, encode_block
 from kraft.encoder.embedding import HELD_BYTES, Embedder
+from kraft.encoder.levels import LEVELS, Level
 from kraft.encoder.pieces import encode_pieces
 from kraft.encoder.regions import models_memory, moved
-from kraft.encoder.sources import Sources
+from kraft.encoder.sources import Found, Sources
 from kraft.formats.cutter import Cutter
 from kraft.formats.recognise import recognise
 from kraft.formats.regions import Allowance, Job, Member, Parser, Region
@@ -28,65 +31,100 @@ if TYPE_CHECKING:
     from kraft.formats.lossy import Lossy
 
 Sink = Callable[[Buffer], object]
-Forms = tuple[EncodedBlock, EncodedBlock]
-"""A block without an embedded model and with it. Where there is none, they are the same."""
+_Coded = tuple[Forms, Forms | None]
+"""A block given its base, and without the base unless that is known to pay."""
 
-MIB = 1 << 20
 _STEP = 1 << 12
-# For each level, the size of a block and how far back copies reach. Neither is part of the format.
-GEOMETRY = {
-    **dict.fromkeys(range(1, 7), (16 * MIB, 64 * MIB)),
-    **dict.fromkeys(range(7, 10), (32 * MIB, 256 * MIB)),
-}
+_SAMPLED_PART, _SMALLEST_SAMPLED = 16, 1 << 20
+GEOMETRY = {number: (each.block_size, each.window) for number, each in LEVELS.items()}
 
 
 def check_level(level: int) -> int:
-    if operator.index(level) not in GEOMETRY:
+    if operator.index(level) not in LEVELS:
         raise ValueError(f"level must be from 1 to 9, not {level}")
     return operator.index(level)
 
 
 @dataclass(frozen=True)
-class _Services:
+class _BlockCoder:
     """What the tasks of a `FrameWriter` call.
 
-    They do not refer back to it, so it lets go of the caller's data as soon as it is dropped.
+    It does not refer back to the writer, which so lets go of the caller's data once it is dropped.
     """
 
-    level: int
+    number: int
     resources: Resources
     progress: Progress
-    pool: OrderedPool[Forms]
+    pool: OrderedPool[_Coded]
     recognised: bool
+    embedder: Embedder | None
+    judge: BaseJudge
+    offers_base: bool = True
+
+    @property
+    def level(self) -> Level:
+        return LEVELS[self.number]
 
     @property
     def job(self) -> Job:
-        base, model = self.resources.base, self.resources.model
-        counterpart = base.counterpart if base.files else None
+        base, model, level = self.resources.base, self.resources.model, self.level
+        counterpart = base.counterpart if base.files and self.offers_base else None
         images = model.image_coder(self.resources.threads) if model else None
-        return Job(self.level, self.report, counterpart, self.nest, self.recognised, images)
-
-    def without_model(self) -> "_Services":
-        """For a pass whose progress does not count."""
-        resources = self.resources.with_model(None)
-        return dataclasses.replace(self, resources=resources, progress=silenced(self.progress))
+        efforts = level.effort, level.pixel_effort
+        return Job(*efforts, self.report, counterpart, self._nest, self.recognised, images)
 
     def report(self, done: int) -> None:
         self.pool.check()
         self.progress(done)
 
-    def encode(self, data: Bytes, progress: Progress) -> list[Piece]:
+    def code(self, block: Block, found: Found, *, only: bool) -> _Coded:
+        """The forms among which the frame chooses, for a block that may be its `only` one."""
+        delta = self._forms(block, found.with_base, only=only)
+        if not any(each.uses_base for each in delta):
+            return delta, delta
+        plain = dataclasses.replace(self, progress=silenced(self.progress), offers_base=False)
+        if self.judge.accepted or (only and plain._start_costs_more(block, found, delta.usual)):
+            return delta, None
+        return delta, plain._forms(block, found.without_base, only=only)
+
+    def _start_costs_more(self, block: Block, found: Found, delta: EncodedBlock) -> bool:
+        """Whether a part of the block alone is longer than all of its delta, which saves time."""
+        if block.regions or self.embedder or len(block.data) < _SMALLEST_SAMPLED:
+            return False
+        size, matches = len(block.data) // _SAMPLED_PART, found.without_base.copy()
+        matches[:, 1] = matches[:, 1].clip(max=size)
+        start = dataclasses.replace(block, data=block.data[:size])
+        coded = self._encode(start, matches[matches[:, 0] < size])
+        return coded.body_length > 1.1 * delta.body_length
+
+    def _forms(self, block: Block, matches: Copies, *, only: bool) -> Forms:
+        if not self.embedder:
+            return Forms(usual := self._encode(block, matches), usual)
+        resources, quiet = self.resources.with_model(None), silenced(self.progress)
+        usual = dataclasses.replace(self, resources=resources, progress=quiet)._encode(
+            block, matches
+        )
+        if self.embedder.may_pay(usual, alone=only):
+            return Forms(usual, self._encode(block, matches))
+        self.report(len(block.data))
+        return Forms(usual, usual)
+
+    def _encode(self, block: Block, matches: Copies) -> EncodedBlock:
+        return encode_block(block, matches, self._pieces, self.job, self.level, self.resources.base)
+
+    def _pieces(self, data: Bytes, progress: Progress) -> list[Piece]:
         def plain(data: Bytes, progress: Progress) -> list[Piece]:
             return encode_pieces(data, self.level, progress)
 
         if model := self.resources.model:
-            return model.encode_pieces(data, self.level, plain, progress, self.resources.threads)
+            effort, threads = self.level.effort, self.resources.threads
+            return model.encode_pieces(data, effort, plain, progress, threads)
         return plain(data, progress)
 
-    def nest(self, data: Bytes, parser: Parser[int], held: int, progress: Progress) -> bytes:
+    def _nest(self, data: Bytes, parser: Parser[int], held: int, progress: Progress) -> bytes:
         parts: list[Buffer] = []
         with self.resources.lent(held) as inner:
-            FrameWriter(parts.append, self.level, inner, progress, parser=parser).finish(data.data)
+            FrameWriter(parts.append, self.number, inner, progress, parser=parser).finish(data.data)
         return b"".join(parts)
 
 
@@ -94,6 +132,9 @@ class FrameWriter:
     """Writes one frame to `sink`. The bytes depend on the data and the level alone.
 
     After an exception the frame stays without its end, so that no reader takes it for whole.
+
+    Attributes:
+        uses_base: after `finish`, whether the frame needs its base, which must save 1%.
     """
 
     def __init__(
@@ -106,20 +147,22 @@ class FrameWriter:
         parser: Parser[int] | None = None,
     ) -> None:
         """Without a `parser`, the data is recognised by its content."""
-        self.failed = False
+        self.failed = self.uses_base = False
         self._sink, self._resources, self._lossy = sink, resources, lossy
         level, base = check_level(level), resources.base
         self._block_size, window = GEOMETRY[level]
         base.check_useful()
-        self._pool: OrderedPool[Forms] = OrderedPool(resources.threads, resources.turns)
-        recognised = parser is None or resources.layer > 0
-        services = _Services(level, resources, progress, self._pool, recognised)
-        self._services, self._job = services, services.job
+        self._pool: OrderedPool[_Coded] = OrderedPool(resources.threads, resources.turns)
         self._embedder = Embedder(resources.model) if resources.embed_model else None
-        parser = parser or recognise(Member(allowance=Allowance.at_level(level)))
+        self._judge, recognised = BaseJudge(), parser is None or resources.layer > 0
+        self._coder = _BlockCoder(
+            level, resources, progress, self._pool, recognised, self._embedder, self._judge
+        )
+        allowance = Allowance.full() if LEVELS[level].unpacks else Allowance()
+        parser = parser or recognise(Member(allowance=allowance))
         self._cutter, self._shelf = Cutter(self._block_size, parser), Shelf()
         # A repeat of the input is no repeat of its approximation.
-        self._sources = Sources(0 if lossy else window, base, self._shelf, services.report)
+        self._sources = Sources(0 if lossy else window, base, self._shelf, self._coder.report)
         self._frame = Frame()
         self._buffer = memoryview(b"")
         self._filled = 0
@@ -148,8 +191,9 @@ class FrameWriter:
         with self._guarded():
             self._shelf.spills = whole is None
             self._add_blocks(self._buffer[: self._filled] if whole is None else whole, final=True)
-            for forms in self._pool.drain():
-                self._choose(forms)
+            for coded in self._pool.drain():
+                self._choose_model(self._judge.take(*coded))
+            self._choose_model(self._judge.flush())
             self._emit(self._embedder.flush() if self._embedder else [])
             if not self._frame.ended:
                 self._send(self._frame.index())
@@ -190,55 +234,48 @@ class FrameWriter:
         return taken
 
     def _add_block(self, data: Bytes, regions: list[Region], *, last: bool) -> None:
-        position, job, lossy = self._position, self._job, self._lossy
+        position, coder, lossy = self._position, self._coder, self._lossy
         self._position += len(data)
-        self._only_block = last and not position
+        only = self._only_block = last and not position
         if lossy:
             regions = lossy.choose(data, position, regions, last)
-        # The block, its literals and its payloads, beside what the models take.
-        memory = 3 * len(data) + models_memory(len(data), regions, job.level)
-        memory += self._resources.model.memory(len(data)) if self._resources.model else 0
-        held = self._sources.memory
-        if self._embedder and not self._only_block:
-            held += HELD_BYTES + len(data)
-        self._resources.require(
-            memory + held,
-            f"level {job.level}",
-            "raise the limit or choose a lower level",
-        )
+        memory, budget = self._reserve_memory(len(data), regions)
         # The search holds on to the oldest block of the window, so it is dropped once it has run.
         keep, *searches = self._sources.add_block(data, position, regions, last=last)
 
-        services, embedder, alone = self._services, self._embedder, self._only_block
-
         # Any bits may be floats to a model, whatever the caller asks NumPy to raise.
         @np.errstate(all="ignore")
-        def encode() -> Forms:
-            copies = searches.pop()()
-            kept, typed = lossy.apply(data, position, regions, job) if lossy else (data, regions)
+        def code() -> _Coded:
+            found = searches.pop()()
+            kept, typed = (
+                lossy.apply(data, position, regions, coder.job) if lossy else (data, regions)
+            )
+            return coder.code(Block(kept, position, keep, typed, bool(lossy)), found, only=only)
 
-            def coded(by: _Services) -> EncodedBlock:
-                means = by.encode, by.job, by.resources.base
-                return encode_block(kept, position, keep, copies, typed, *means, lossy=bool(lossy))
+        for coded in self._pool.submit(code, memory, budget, here=only):
+            self._choose_model(self._judge.take(*coded))
 
-            usual = coded(services.without_model() if embedder else services)
-            if embedder and embedder.may_pay(usual, alone=alone):
-                return usual, coded(services)
-            if embedder:
-                job.progress(len(data))
-            return usual, usual
+    def _reserve_memory(self, size: int, regions: list[Region]) -> tuple[int, int]:
+        """What the task of a block takes, and what all tasks may take together."""
+        resources = self._resources
+        # The block, its literals and its payloads, beside what the models take.
+        memory = 3 * size + models_memory(size, regions, self._coder.level)
+        memory += resources.model.memory(size) if resources.model else 0
+        undecided = bool(self._embedder) + bool(resources.base.files)
+        held = self._sources.memory + (0 if self._only_block else undecided * (HELD_BYTES + size))
+        job = f"level {self._coder.number}"
+        resources.require(memory + held, job, "raise the limit or choose a lower level")
+        return memory, resources.thread_budget - held
 
-        budget = self._resources.thread_budget - held
-        for forms in self._pool.submit(encode, memory, budget, here=alone):
-            self._choose(forms)
-
-    def _choose(self, forms: Forms) -> None:
-        self._emit(self._embedder.take(*forms) if self._embedder else [forms[0]])
+    def _choose_model(self, blocks: list[Forms]) -> None:
+        for forms in blocks:
+            self._emit(self._embedder.take(*forms) if self._embedder else [forms.usual])
 
     def _emit(self, blocks: list[EncodedBlock]) -> None:
         kind = Kind.ONLY_BLOCK if self._only_block else Kind.BLOCK
         for block in blocks:
             head = Head(kind, self._frame.tag, self._frame.position, block.size, block.body_length)
+            self.uses_base |= block.uses_base
             self._frame.add_block(head, block.content_check)
             self._send(seal(head, block.body))
 

@@ -14,6 +14,7 @@ from kraft.container.records import Record
 from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
 from kraft.encoder.cookbook import recipe_names
+from kraft.encoder.levels import LEVELS
 from kraft.errors import KraftError
 from kraft.explanation.findings import Piece, View
 from kraft.explanation.members import Named, find_members, names_in
@@ -79,8 +80,8 @@ class Walker:
     """
 
     def __init__(self, level: int, resources: Resources) -> None:
-        self._level, self._resources = level, resources
-        self._names = recipe_names(level)
+        self._level, self._resources = LEVELS[level], resources
+        self._names = recipe_names(self._level.mixing)
         self.views: list[View] = []
         self.gallery = Gallery()
 
@@ -143,7 +144,7 @@ class Walker:
         return _placed(stream, spans, costs, len(stored.payload))
 
     def _context(self, progress: Progress) -> Context:
-        given, level = self._resources, self._level
+        given, level = self._resources, self._level.effort
         return Context(
             progress, given.base, given.model, given.threads, level=level, names=self._names
         )

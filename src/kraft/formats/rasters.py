@@ -28,7 +28,7 @@ class Raster(Region):
 
         layouts = [each.layout for each in regions]
         contents = [data[each.start : each.stop] for each in regions]
-        for indices, payload in encode_rasters(layouts, contents, job.level, job.progress):
+        for indices, payload in encode_rasters(layouts, contents, job.pixel_effort, job.progress):
             spans = [(regions[each].start, regions[each].stop) for each in indices]
             yield Piece(Codec.PIXELS, spans, payload) if payload else stored(data, spans)
 

@@ -29,6 +29,8 @@ class Job:
     """How the regions of a block are to be coded."""
 
     level: int
+    """The effort, from 1 to 9, of the models of tensors and arrays."""
+    pixel_effort: int
     progress: Progress
     counterpart: Callable[[Tensor, int, int], Counterpart | None] | None
     """With a base, finds there the rows of a tensor from an offset on, given their size."""
@@ -95,8 +97,8 @@ class Allowance:
     layer: int = 0
 
     @classmethod
-    def at_level(cls, level: int) -> "Allowance":
-        return cls(MAX_UNPACKED, UNPACKED_PER_BYTE) if level > 1 else cls()
+    def full(cls) -> "Allowance":
+        return cls(MAX_UNPACKED, UNPACKED_PER_BYTE)
 
     def inside(self, packed: int) -> "Allowance":
         """For the content of `packed` bytes. Screenshots in a .tar.gz still fit."""

@@ -76,7 +76,7 @@ class Context:
     out: Bytes | None = None
     """Where the bytes are wanted. A family that can decode in place fills and returns it."""
     level: int = 0
-    """For costs only: the level of the archive, and the encoder's names for its recipes."""
+    """For costs only: the effort of the encoder, and its names for its recipes."""
     names: Mapping[Hashable, str] = dataclasses.field(default_factory=dict)
 
     def nested(self, progress: Progress) -> Self:

@@ -175,9 +175,9 @@ _BEST = _family(
 PRESETS = dict(enumerate([*_FAST, *_USUAL, *_BEST], _INLINE + 1))
 
 
-def preset_for(kind: Kind, level: int) -> int:
-    """Levels 1 to 3 share their presets, as do 4 to 6 and 7 to 9."""
-    return _INLINE + 1 + (level - 1) // 3 * len(Kind) + kind
+def preset_for(kind: Kind, effort: int) -> int:
+    """`effort` is 0 for the fast presets, 1 for the usual and 2 for the best."""
+    return _INLINE + 1 + effort * len(Kind) + kind
 
 
 def write_recipe(recipe: Recipe) -> bytes:

@@ -19,7 +19,7 @@ _SMALL = 1 << 16
 """Rasters with fewer pixels are judged together."""
 _NOVEL_IN_PHOTOS, _NOVEL_IN_DRAWINGS = 0.7, 0.12
 """Between these shares of pixels that equal neither W nor N, each kind is tried."""
-_THOROUGH_LEVEL = 7
+_USUAL_EFFORT = 1
 _HANDICAPS = {Kind.PHOTO: 1.02, Kind.MIXED: 1.01, Kind.DRAWN: 1.0}
 """Patches hide the long repeats from which the later kinds gain more."""
 
@@ -31,7 +31,7 @@ def _novel(planes: Samples, step: int) -> Samples:
     return beside.any(axis=2) & below.any(axis=2)  # type: ignore[no-any-return]
 
 
-def _obvious_kind(planes: Samples, level: int) -> Kind | None:
+def _obvious_kind(planes: Samples, effort: int) -> Kind | None:
     if not planes.size:
         return Kind.PHOTO
     novel = _novel(planes, len(planes) // _SURVEYED_ROWS + 1)
@@ -40,7 +40,7 @@ def _obvious_kind(planes: Samples, level: int) -> Kind | None:
         return Kind.PHOTO
     # A smooth grey photo can be as flat as a drawing.
     drawn = count < _NOVEL_IN_DRAWINGS * novel.size and planes.shape[2] > 1
-    return Kind.DRAWN if drawn and level < _THOROUGH_LEVEL else None
+    return Kind.DRAWN if drawn and effort <= _USUAL_EFFORT else None
 
 
 def _patches(images: Sequence[Samples]) -> list[tuple[int, Samples]]:
@@ -64,7 +64,7 @@ def _patches(images: Sequence[Samples]) -> list[tuple[int, Samples]]:
     ]
 
 
-def _best_kind(entries: Sequence[codec.Entry], images: Sequence[Samples], level: int) -> Kind:
+def _best_kind(entries: Sequence[codec.Entry], images: Sequence[Samples], effort: int) -> Kind:
     """Try each kind on a few patches."""
     patches = _patches(images)
     shapes = [
@@ -72,7 +72,9 @@ def _best_kind(entries: Sequence[codec.Entry], images: Sequence[Samples], level:
     ]
 
     def cost(kind: Kind) -> float:
-        engine = Engine(PRESETS[preset_for(kind, min(level, 6))], images[0].shape[2], shapes)
+        engine = Engine(
+            PRESETS[preset_for(kind, min(effort, _USUAL_EFFORT))], images[0].shape[2], shapes
+        )
         for image, (_, part) in zip(engine.images, patches, strict=True):
             image[:] = part
         code = engine.encode(16 * engine.pixels + 64, no_progress)
@@ -93,7 +95,7 @@ def _within_limits(indices: list[int], layouts: Sequence[Layout]) -> Iterator[li
 
 
 def encode_rasters(
-    layouts: Sequence[Layout], contents: Sequence[Bytes], level: int, progress: Progress
+    layouts: Sequence[Layout], contents: Sequence[Bytes], effort: int, progress: Progress
 ) -> Iterator[tuple[list[int], bytes | None]]:
     """The indices of rasters that are coded together, and their payload unless it gains nothing."""
     entries, images, judged = [], [], defaultdict(list)
@@ -101,7 +103,7 @@ def encode_rasters(
         reduction, planes = reduce(read_samples(layout, data))
         entries.append(codec.Entry(layout, reduction))
         images.append(planes)
-        kind = _obvious_kind(planes, level)
+        kind = _obvious_kind(planes, effort)
         alone = index if layout.pixels >= _SMALL else None
         judged[reduction.planes, kind, alone].append(index)
 
@@ -110,7 +112,7 @@ def encode_rasters(
 
     shared = defaultdict[tuple[int, Kind], list[int]](list)
     for (count, kind, _), indices in judged.items():
-        shared[count, _best_kind(*among(indices), level) if kind is None else kind] += indices
+        shared[count, _best_kind(*among(indices), effort) if kind is None else kind] += indices
     for (_, kind), indices in shared.items():
         for run in _within_limits(indices, layouts):
-            yield run, codec.encode(PRESETS[preset_for(kind, level)], *among(run), progress)
+            yield run, codec.encode(PRESETS[preset_for(kind, effort)], *among(run), progress)

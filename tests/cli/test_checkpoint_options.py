@@ -36,6 +36,15 @@ def test_the_listing_shows_a_base_that_only_a_late_block_needs(command, kind):
     assert command("-l", "model.safetensors.kft")[1].endswith(b".kft  (needs a base)\n")
 
 
+def test_a_base_that_hardly_helps_is_left_out_with_a_notice(command):
+    Path("base").write_bytes(noise(100) + noise(5000, 1))
+    Path("new").write_bytes(data := noise(100) + noise(3 * BLOCK, 2))
+    status, _, messages = command("--base", "base", "new")
+    assert (status, "new: the base saves under 1%, so it is left out" in messages) == (0, True)
+    assert kraft.decompress(Path("new.kft").read_bytes()) == data
+    assert command("--base", "new", "-f", "base")[2] == ""
+
+
 def test_a_mistyped_base_stops_the_command(command):
     status, _, messages = command("--base", "bsae", "model.safetensors")
     assert status == 1 and "'bsae' was not found" in messages

@@ -140,6 +140,9 @@ class Transfer:
             writer.abort()
             raise
         self._resources.check_unchanged()
+        if self._resources.base.files and not writer.uses_base:
+            left_out = "the base saves under 1%, so it is left out; restoring does not need it"
+            self._display.notice(f"{self._name}: {left_out}")
         if settings:
             _report_losses(settings, self._name, self._display)
 

@@ -144,6 +144,8 @@ def _named(file: IO[bytes], member: Member, name: str | None) -> Iterator[Tensor
         window.seek(0)
         with contextlib.suppress(tarfile.TarError), tarfile.open(None, "r:", window) as archive:
             for info in archive:
+                if archive.offset <= info.offset:  # a negative size, on which tarfile may loop
+                    return
                 if info.isfile() and not info.issparse():
                     start = member.start + info.offset_data
                     yield from _named(file, member.inner(start, start + info.size, info.name), name)

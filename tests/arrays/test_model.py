@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kraft.errors import KraftError
-from kraft.models.arrays import codec, effort, header, mapping_steps
+from kraft.models.arrays import choices, codec, header, mapping_steps
 from kraft.models.arrays.prediction import Predictor, Stage
 
 
@@ -100,9 +100,9 @@ def test_a_sparse_array_costs_its_values_and_their_places():
 
 def test_few_values_cost_their_entropy():
     random = np.random.default_rng(2)
-    chances = random.dirichlet(np.ones(300))
-    drawn = random.choice(random.normal(size=300), 200_000, p=chances)
-    assert bits_each(drawn) < -(chances * np.log2(chances)).sum() + 0.16
+    probabilities = random.dirichlet(np.ones(300))
+    drawn = random.choice(random.normal(size=300), 200_000, p=probabilities)
+    assert bits_each(drawn) < -(probabilities * np.log2(probabilities)).sum() + 0.16
     assert bits_each(random.random(200_000) < 0.1) < 0.469 + 0.01
     assert bits_each(np.full((500, 500), np.e)) < 0.001
 
@@ -119,7 +119,7 @@ def test_columns_and_fields_are_modelled_apart():
 
 
 def test_slabs_end_between_rows_and_report_progress(monkeypatch):
-    monkeypatch.setitem(effort.EFFORTS, 6, effort.Effort(256, (4, 4, 9, 16), 1, 0, 1, 1, 0, 1000))
+    monkeypatch.setitem(choices.EFFORTS, 6, choices.Effort(256, (4, 4, 9, 16), 1, 0, 1, 1, 0, 1000))
     grid, reports = surface(3, 70, 30), []
     payload = codec.encode(grid, 6, reports.append)
     assert reports == [24 * 240, 24 * 240, 22 * 240] * 3

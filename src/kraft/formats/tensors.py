@@ -17,7 +17,7 @@ TIE_WINDOW = 128 << 20
 _SLAB = 4 << 20
 _SHORTEST_ROW = 64
 _ROW_OF_A_VECTOR = 1 << 10
-# An embedding has up to three twins, and no other tensor has its size.
+# An embedding has up to three duplicates, and no other tensor has its size.
 _RARE = 4
 _FARTHEST = 1 << 62
 _MOST_AXES = 64

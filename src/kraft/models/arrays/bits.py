@@ -11,7 +11,7 @@ from kraft.models.piece import Bytes
 from kraft.support.wire import Fields, varints
 
 Values = NDArray[np.int64]
-Holes = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 
 _WIDEST = 56  # what fits in a word beside the seven bits of an unfinished byte
 _SLACK = 16
@@ -34,19 +34,19 @@ def bit_length(value: int) -> int:
 
 
 @kernel
-def put(values: Values, holes: Holes, filler: int) -> None:
-    """`values[holes] = filler`, without a branch to mispredict."""
+def put(values: Values, missing: Mask, filler: int) -> None:
+    """`values[missing] = filler`, without a branch to mispredict."""
     for index in range(len(values)):
-        values[index] = select(holes[index], filler, values[index])
+        values[index] = select(missing[index], filler, values[index])
 
 
 @kernel
-def differs(values: Values, holes: Holes, constant: int) -> bool:
-    """Whether any value outside the holes is not `constant`."""
+def differs(values: Values, missing: Mask, constant: int) -> bool:
+    """Whether any value that is not missing differs from `constant`."""
     for first in range(0, len(values), _GLANCE):
         changed = 0
         for index in range(first, min(first + _GLANCE, len(values))):
-            changed |= select(holes[u64(index)], 0, values[u64(index)] ^ constant)
+            changed |= select(missing[u64(index)], 0, values[u64(index)] ^ constant)
         if changed:
             return True
     return False

@@ -1,8 +1,10 @@
-"""The encoder's rules of thumb for masks, tokens and contexts."""
+"""The encoder's effort at each level, and its heuristics. None of this is part of the format."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from kraft.models.arrays.bits import Holes, Values
+from kraft.models.arrays.bits import Mask, Values
 from kraft.models.arrays.contexts import Context
 from kraft.models.arrays.fitting import Strides
 from kraft.models.arrays.prediction import Predictor, Stage
@@ -10,29 +12,61 @@ from kraft.models.arrays.sampling import entropy, scatter_between
 from kraft.models.arrays.tokens import WIDEST_GENERAL_DETAIL, estimate
 
 
-def _changes(holes: Holes, stride: int) -> int:
-    return int(np.count_nonzero(holes[stride:] != holes[:-stride]))
+@dataclass(frozen=True)
+class Effort:
+    samples: int  # the places at which candidates are compared
+    taps: tuple[int, int, int, int]  # the neighbours of a fitted predictor, by number of axes
+    rounds: int  # of reweighting in a fit; none means only plain differences
+    periods: int  # the longest period looked for in a series
+    contexts: int  # how many are tried
+    finalists: int  # candidates that are coded in full
+    stretch: int  # values that share one fit, or 0 for all
+    slab: int  # values that are coded together
 
 
-def mask_predictor(holes: Holes, strides: Strides) -> tuple[Predictor, int]:
+_FAST = Effort(256, (4, 4, 9, 16), 0, 0, 1, 1, 0, 1 << 20)
+_QUICK = Effort(512, (4, 6, 13, 16), 1, 0, 1, 1, 0, 1 << 21)
+_DEFAULT = Effort(1024, (8, 12, 22, 28), 2, 2048, 1, 1, 0, 1 << 21)
+
+EFFORTS = {
+    1: _FAST,
+    2: _FAST,
+    3: _QUICK,
+    4: _QUICK,
+    5: _DEFAULT,
+    6: _DEFAULT,
+    7: Effort(4096, (16, 18, 32, 40), 3, 1 << 14, 3, 2, 0, 1 << 22),
+    8: Effort(8192, (24, 24, 46, 48), 3, 1 << 14, 3, 2, 1 << 16, 1 << 22),
+    9: Effort(8192, (32, 30, 60, 60), 4, 1 << 16, 3, 4, 1 << 14, 1 << 22),
+}
+
+# Masks and other small integers beside the values gain nothing from fitted weights.
+SIDE = _FAST
+
+
+def _changes(missing: Mask, stride: int) -> int:
+    return int(np.count_nonzero(missing[stride:] != missing[:-stride]))
+
+
+def mask_predictor(missing: Mask, strides: Strides) -> tuple[Predictor, int]:
     """How to predict a mask, and how many residuals that leaves. Often each plane has the same."""
-    changes = _changes(holes, 1)
+    changes = _changes(missing, 1)
     for stride in strides[2:]:
-        if stride < len(holes) and 3 * _changes(holes, stride) < changes:
+        if stride < len(missing) and 3 * _changes(missing, stride) < changes:
             return Predictor(0, (Stage(1), Stage(stride, ((1, -1), (stride, 1))))), 3
     return Predictor(0), 2
 
 
-def mask_bits(holes: Holes, strides: Strides) -> float:
+def mask_bits(missing: Mask, strides: Strides) -> float:
     """Roughly what a mask costs: the less of its own entropy and that of its edges."""
-    fewest = min(_changes(holes, stride) for stride in strides)
-    ones = int(np.count_nonzero(holes))
-    return min(entropy(np.array([count, len(holes) - count])) for count in (ones, fewest))
+    fewest = min(_changes(missing, stride) for stride in strides)
+    ones = int(np.count_nonzero(missing))
+    return min(entropy(np.array([count, len(missing) - count])) for count in (ones, fewest))
 
 
-def choose_detail(residuals: Values, holes: Holes) -> int:
+def choose_detail(residuals: Values, missing: Mask) -> int:
     """How finely tokens should follow the shape of the residuals' distribution."""
-    sample = residuals[scatter_between(holes, 0, len(residuals), min(len(residuals) // 4, 8192))]
+    sample = residuals[scatter_between(missing, 0, len(residuals), min(len(residuals) // 4, 8192))]
     # A finer token takes a place in each of several tables.
     count = max(len(residuals) // 6, 1)
     details = (0, 1, 2, 3, 4, WIDEST_GENERAL_DETAIL) if count >> 13 else (0, 1, 2, 4)

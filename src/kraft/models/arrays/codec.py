@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.errors import CorruptError
+from kraft.models.arrays.choices import EFFORTS, Effort
 from kraft.models.arrays.decoding import MAX_DEPTH, NodeReader
-from kraft.models.arrays.effort import EFFORTS, Effort
 from kraft.models.arrays.encoding import NodeWriter
 from kraft.models.arrays.layout import MAX_COLUMNS, Column, columns_of, strides_of
 from kraft.models.arrays.residuals import MAX_SLOTS

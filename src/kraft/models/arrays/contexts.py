@@ -146,7 +146,7 @@ def _level(reckoner: Reckoner, first: int) -> Vector:
 
 @inline
 def _remember(reckoner: Reckoner, first: int, symbol: Vector, skip: Vector) -> None:
-    """Note sixteen symbols. A hole counts as the moving mean."""
+    """Note sixteen symbols. A missing value counts as the moving mean."""
     lane = first & len(reckoner.trends) - 1
     trend = load(reckoner.trends, lane)
     size = magnitude(convert(symbol, i32) + reckoner.lowest, reckoner.detail)
@@ -157,7 +157,7 @@ def _remember(reckoner: Reckoner, first: int, symbol: Vector, skip: Vector) -> N
 
 @kernel
 def find_levels(symbols: Symbols, levels: Symbols, dealt: Tokens, lowest: int, *parts: Any) -> None:
-    """Each token's place in the alphabet, and its level. Holes get symbol 0 at level 256."""
+    """Each token's place in the alphabet, and its level. Missing: symbol 0, level 256."""
     reckoner = Reckoner(*parts)
     for first in range(0, len(dealt), WIDTH):
         token = convert(load(dealt, first), i32)
@@ -182,7 +182,7 @@ def decode_lanes(
     precision: int,
     *parts: Any,
 ) -> int:
-    """Replace all of `dealt` but its holes by tokens, and return the cursor."""
+    """Replace what is not missing in `dealt` by tokens, and return the cursor."""
     reckoner = Reckoner(*parts)
     held = hold(tables, 0, LEVELS)
     for row in range(0, len(dealt), len(states)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from kraft.errors import CorruptError
 from kraft.models.arrays import residuals
-from kraft.models.arrays.bits import Holes, Values, put, signed_number
+from kraft.models.arrays.bits import Mask, Values, put, signed_number
 from kraft.models.arrays.mappings import READERS, Node
 from kraft.models.arrays.prediction import Predictor
 from kraft.support.wire import Fields
@@ -17,14 +17,14 @@ MAX_LISTED = 256
 
 @dataclass(frozen=True)
 class NodeReader:
-    """Reads as many integers as `holes` is long. Where it is true, nothing was stored."""
+    """Reads as many integers as `missing` is long. Where it is true, nothing was stored."""
 
     fields: Fields
-    holes: Holes
+    missing: Mask
     depth: int = 0
 
     def beside(self) -> Values:
-        return NodeReader(self.fields, self.holes, self.depth + 1).read()
+        return NodeReader(self.fields, self.missing, self.depth + 1).read()
 
     def apart(self, count: int) -> Values:
         return NodeReader(self.fields, np.zeros(count, np.bool_), self.depth + 1).read()
@@ -32,29 +32,31 @@ class NodeReader:
     def read(self) -> Values:
         if self.depth > MAX_DEPTH:
             raise CorruptError("an array's nodes are nested too deeply")
-        node, count = self.fields.choice("array node", range(len(Node))), len(self.holes)
+        node, count = self.fields.choice("array node", range(len(Node))), len(self.missing)
         if node == Node.CONSTANT:
             return np.full(count, signed_number(self.fields, "constant"), np.int64)
         if node == Node.LISTED:
             return self._listed()
         if node == Node.PREDICTED:
             predictor = Predictor.read(self.fields, count)
-            values = residuals.decode(self.fields, self.holes)
-            predictor.add(values, self.holes)
+            values = residuals.decode(self.fields, self.missing)
+            predictor.add(values, self.missing)
             return values
-        if node == Node.HOLES:
-            filler = signed_number(self.fields, "value of holes")
-            holes = self.apart(count) != 0
-            values = NodeReader(self.fields, holes | self.holes, self.depth + 1).read()
-            put(values, holes, filler)
+        if node == Node.MISSING:
+            filler = signed_number(self.fields, "fill value")
+            missing = self.apart(count) != 0
+            values = NodeReader(self.fields, missing | self.missing, self.depth + 1).read()
+            put(values, missing, filler)
             return values
         restore, values = READERS[node](self), self.beside()
-        if self.holes.any():
-            put(values, self.holes, 0)
+        if self.missing.any():
+            put(values, self.missing, 0)
         restore(values)
         return values
 
     def _listed(self) -> Values:
-        if len(self.holes) > MAX_LISTED:
+        if len(self.missing) > MAX_LISTED:
             raise CorruptError("an array lists too many values")
-        return np.cumsum([signed_number(self.fields, "value") for _ in self.holes], dtype=np.int64)
+        return np.cumsum(
+            [signed_number(self.fields, "value") for _ in self.missing], dtype=np.int64
+        )

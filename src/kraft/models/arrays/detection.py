@@ -1,4 +1,4 @@
-"""Guess from a sorted sample which maps suit an array, and which value marks its holes."""
+"""Guess from a sorted sample which maps suit an array, and which fill value marks missing data."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.models.arrays import mapping_steps as steps
-from kraft.models.arrays.bits import Holes, Values
+from kraft.models.arrays.bits import Mask, Values
 from kraft.models.arrays.mappings import (
     MANTISSA_BITS,
     MAX_ENTRIES,
@@ -108,12 +108,12 @@ def _float_scales(values: Values, sample: Sample) -> list[Mapping]:
     return [Floats(bits, unused, knee), Floats(bits, unused, max(low - 1, 1))]
 
 
-def find_ranks(values: Values, holes: Holes, sample: Sample, plain: Mapping) -> Ranks | None:
+def find_ranks(values: Values, missing: Mask, sample: Sample, plain: Mapping) -> Ranks | None:
     """List the different values, if they are few. The list is costed under the map `plain`."""
     room = min(MAX_ENTRIES, len(values) // 3 + 2, int(4 * sample.likely_variety()) + (1 << 16))
     numbers, entries = np.zeros(len(values), np.uint32), np.empty(room, np.int64)
     counts, table = np.zeros(room, np.int64), np.zeros(2 << room.bit_length(), np.int32)
-    used = steps.number_values(numbers, entries, counts, table, values, holes)
+    used = steps.number_values(numbers, entries, counts, table, values, missing)
     if used < 2:
         return None
     order = np.argsort(in_order(entries[:used], sample.float_bits))

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kraft.models.arrays import choices, detection, residuals
-from kraft.models.arrays.bits import Holes, Values, differs, put, signed_varints
-from kraft.models.arrays.effort import SIDE, Effort
+from kraft.models.arrays.bits import Mask, Values, differs, put, signed_varints
+from kraft.models.arrays.choices import SIDE, Effort
 from kraft.models.arrays.fitting import Strides
 from kraft.models.arrays.mappings import Mapping, Node, Quotients
 from kraft.models.arrays.sampling import scatter_between
@@ -22,7 +22,7 @@ from kraft.support.wire import varints
 _SHORTEST_MODELLED, _SHORTEST_MODELLED_ASIDE = 48, 200
 _NODE_BITS = 800
 _FEW, _LONG = 64, 1 << 17
-_HOLE_HANDICAP = 1.04  # holes double the work, so they must promise a clear gain
+_MASK_HANDICAP = 1.04  # a mask doubles the work, so it must promise a clear gain
 _CLOSE = 1.25  # a candidate that promises more than this times the best is not worth coding
 
 
@@ -44,12 +44,12 @@ def _ranks_may_help(sample: detection.Sample, plans: list[Plan]) -> bool:
 
 @dataclass(frozen=True)
 class NodeWriter:
-    """Writes as many values as `holes` is long. `float_bits` is their size if they are floats.
+    """Writes as many values as `missing` is long. `float_bits` is their size if they are floats.
 
     What a map leaves aside is one `depth` further down, where fewer maps are tried.
     """
 
-    holes: Holes
+    missing: Mask
     strides: Strides
     effort: Effort
     float_bits: int = 0
@@ -57,7 +57,7 @@ class NodeWriter:
     ranked: bool = True
 
     def beside(self, values: Values) -> bytes:
-        return NodeWriter(self.holes, self.strides, SIDE, 0, self.depth + 1, False).write(values)
+        return NodeWriter(self.missing, self.strides, SIDE, 0, self.depth + 1, False).write(values)
 
     def apart(self, values: Values, float_bits: int) -> bytes:
         nowhere = np.zeros(len(values), np.bool_)
@@ -65,8 +65,8 @@ class NodeWriter:
 
     def write(self, values: Values) -> bytes:
         """The stored form of `values`, which are used up."""
-        first = int(values[np.argmin(self.holes)])
-        if not differs(values, self.holes, first):
+        first = int(values[np.argmin(self.missing)])
+        if not differs(values, self.missing, first):
             return varints(Node.CONSTANT) + signed_varints(first)
         if len(values) < (_SHORTEST_MODELLED_ASIDE if self.depth else _SHORTEST_MODELLED):
             return self._write_list(values)
@@ -82,7 +82,7 @@ class NodeWriter:
 
     def _sample(self, values: Values) -> detection.Sample:
         count = min(len(values), self.effort.samples)
-        drawn = values[scatter_between(self.holes, 0, len(values), count)]
+        drawn = values[scatter_between(self.missing, 0, len(values), count)]
         return detection.Sample(drawn, self.float_bits)
 
     def _candidates(self, values: Values) -> Iterator[Candidate]:
@@ -91,7 +91,7 @@ class NodeWriter:
         if marker is not None:
             yield from self._around(marker, values)
             return
-        yield from self._without_new_holes(values, sample)
+        yield from self._without_new_mask(values, sample)
         # Among few values, a table gives the commonest its due without a mask.
         varied = len(sample.values) > _FEW or len(values) >= _LONG or self.effort.finalists > 1
         if (
@@ -102,20 +102,20 @@ class NodeWriter:
             yield from self._around(background, values)
 
     def _around(self, filler: int, values: Values) -> Iterator[Candidate]:
-        """Descriptions that make a hole of each `filler`."""
-        inner = dataclasses.replace(self, holes=values == filler)
-        mask_bits = _NODE_BITS + choices.mask_bits(inner.holes, self.strides)
-        for each in inner._without_new_holes(values, inner._sample(values)):
-            write = functools.partial(inner._write_holes, filler, each.write)
-            yield Candidate(mask_bits + _HOLE_HANDICAP * each.bits, write)
+        """Descriptions that treat each `filler` as a missing value."""
+        inner = dataclasses.replace(self, missing=values == filler)
+        mask_bits = _NODE_BITS + choices.mask_bits(inner.missing, self.strides)
+        for each in inner._without_new_mask(values, inner._sample(values)):
+            write = functools.partial(inner._write_masked, filler, each.write)
+            yield Candidate(mask_bits + _MASK_HANDICAP * each.bits, write)
 
-    def _without_new_holes(self, values: Values, sample: detection.Sample) -> Iterator[Candidate]:
-        survey = Survey(values, self.holes, self.strides, self.effort)
+    def _without_new_mask(self, values: Values, sample: detection.Sample) -> Iterator[Candidate]:
+        survey = Survey(values, self.missing, self.strides, self.effort)
         mappings = detection.find_mappings(values, sample)
         plans = [plan for each in mappings for plan in survey.plans(each, divide=self.depth < 2)]
         few = self.ranked and detection.has_few_values(sample, survey.count)
         if few and (self.effort.finalists > 1 or _ranks_may_help(sample, plans)):
-            ranks = detection.find_ranks(values, self.holes, sample, mappings[0])
+            ranks = detection.find_ranks(values, self.missing, sample, mappings[0])
             plans += survey.plans(ranks, divide=False) if ranks else []
         for plan in plans:
             yield Candidate(plan.bits * survey.count, functools.partial(self._write, plan, survey))
@@ -123,14 +123,14 @@ class NodeWriter:
         if low:
             yield Candidate((bits + 0.5) * survey.count, functools.partial(self._write_split, low))
 
-    def _write_holes(self, filler: int, write: Callable[[Values], bytes], values: Values) -> bytes:
-        predictor, alphabet = choices.mask_predictor(self.holes, self.strides)
-        mask, nowhere = self.holes.astype(np.int64), np.zeros_like(self.holes)
+    def _write_masked(self, filler: int, write: Callable[[Values], bytes], values: Values) -> bytes:
+        predictor, alphabet = choices.mask_predictor(self.missing, self.strides)
+        mask, nowhere = self.missing.astype(np.int64), np.zeros_like(self.missing)
         predictor.subtract(mask, nowhere)
         context = choices.exact_context(self.strides, alphabet, len(mask))
-        head = varints(Node.HOLES) + signed_varints(filler) + varints(Node.PREDICTED)
+        head = varints(Node.MISSING) + signed_varints(filler) + varints(Node.PREDICTED)
         parts = [head, predictor.to_bytes(), residuals.encode(mask, nowhere, 1, [context])]
-        put(values, self.holes, 0)
+        put(values, self.missing, 0)
         return b"".join([*parts, write(values)])
 
     def _write_split(self, low: int, values: Values) -> bytes:
@@ -141,13 +141,13 @@ class NodeWriter:
     def _write(self, plan: Plan, survey: Survey, values: Values) -> bytes:
         mapped = plan.mapping.write(values, self)
         predictor = survey.refit(plan.predictor, values)
-        predictor.subtract(values, self.holes)
+        predictor.subtract(values, self.missing)
         if plan.alphabet:
             detail = MAX_DETAIL
             contexts = [choices.exact_context(survey.strides, plan.alphabet, len(values))]
         else:
-            detail = choices.choose_detail(values, self.holes)
+            detail = choices.choose_detail(values, self.missing)
             shapes, tried = dict.fromkeys([self.strides, survey.strides]), self.effort.contexts
             contexts = [each for shape in shapes for each in choices.size_contexts(shape)[:tried]]
-        coded = residuals.encode(values, self.holes, detail, contexts)
+        coded = residuals.encode(values, self.missing, detail, contexts)
         return b"".join([mapped, varints(Node.PREDICTED), predictor.to_bytes(), coded])

@@ -13,7 +13,7 @@ from kraft.models.table import Context, Family, StoredPiece
 from kraft.support.wire import Fields
 
 _MAPS = {
-    Node.HOLES: "a filler value set aside",
+    Node.MISSING: "a filler value set aside",
     Node.QUOTIENTS: "a common step",
     Node.FLOATS: "floats as integers",
     Node.MULTIPLES: "floats as multiples of a step",
@@ -24,15 +24,15 @@ _MAPS = {
 def _detail(fields: Fields) -> str:
     """The predictor of the first column, and the mappings on the way down to it."""
     count, columns = codec.read_slab_head(fields)
-    holes, words = np.zeros(count * columns[0].repeats, np.bool_), []
+    missing, words = np.zeros(count * columns[0].repeats, np.bool_), []
     while (node := Node(fields.choice("array node", range(len(Node))))) in _MAPS:
         words.append(_MAPS[node])
-        if node == Node.HOLES:
-            signed_number(fields, "value of holes")
-            holes = holes | (NodeReader(fields, holes).apart(len(holes)) != 0)
+        if node == Node.MISSING:
+            signed_number(fields, "fill value")
+            missing = missing | (NodeReader(fields, missing).apart(len(missing)) != 0)
         else:
-            READERS[node](NodeReader(fields, holes))
-    stages = Predictor.read(fields, len(holes)).stages if node == Node.PREDICTED else ()
+            READERS[node](NodeReader(fields, missing))
+    stages = Predictor.read(fields, len(missing)).stages if node == Node.PREDICTED else ()
     predictor = "the last value" if stages else "a constant"
     if taps := max((len(each.taps) for each in stages), default=0):
         predictor += f" and {counted(taps, 'weighted neighbour')}"

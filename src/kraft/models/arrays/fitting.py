@@ -54,11 +54,11 @@ def _dot(a: Reals, b: Reals) -> float:
 
 
 @inline
-def _factor(lower: Reals, rows: Reals, trust: Reals, scratch: Reals) -> None:
+def _factor(lower: Reals, rows: Reals, confidence: Reals, scratch: Reals) -> None:
     """The Cholesky factor of the weighted products of `rows`, the last of which is the target."""
     for row in range(len(rows)):
-        for index in range(len(trust)):
-            scratch[index] = rows[row, index] * trust[index]
+        for index in range(len(confidence)):
+            scratch[index] = rows[row, index] * confidence[index]
         for column in range(row + 1):
             product = rest = _dot(scratch, rows[column])
             for inner in range(column):
@@ -80,14 +80,14 @@ def _solve(weights: Reals, lower: Reals, used: int) -> None:
 
 
 @inline
-def _reweigh(trust: Reals, errors: Reals) -> None:
+def _reweigh(confidence: Reals, errors: Reals) -> None:
     """An error costs its logarithm, so large ones must count for little."""
     lengths = 0
     for index in range(len(errors)):
         lengths += bit_length(u64(min(abs(errors[index]), 2.0**60)))
     typical = f64(1 << lengths // len(errors))
     for index in range(len(errors)):
-        trust[index] = 1.0 / (errors[index] * errors[index] + typical * typical)
+        confidence[index] = 1.0 / (errors[index] * errors[index] + typical * typical)
 
 
 @kernel
@@ -105,26 +105,26 @@ def _fit(
     The rows are the last value less the centre, then each other neighbour less the last value.
     """
     taps, largest = len(patches) - 1, 0.0
-    rows, trust, errors = work[: taps + 1], work[taps + 1], work[taps + 2]
-    for index in range(len(trust)):
+    rows, confidence, errors = work[: taps + 1], work[taps + 1], work[taps + 2]
+    for index in range(len(confidence)):
         rows[0, index] = patches[1, index] - centre
         rows[taps, index] = patches[0, index] - patches[1, index]
         errors[index] = abs(rows[taps, index])
         largest = max(largest, errors[index])
     for tap in range(1, taps):
-        for index in range(len(trust)):
+        for index in range(len(confidence)):
             rows[tap, index] = patches[tap + 1, index] - patches[1, index]
             errors[index] += abs(rows[tap, index]) / taps
     for _ in range(rounds):
-        _reweigh(trust, errors)
-        _factor(lower, rows, trust, errors)
+        _reweigh(confidence, errors)
+        _factor(lower, rows, confidence, errors)
         for stage in range(len(sizes)):
             _solve(weights[stage], lower, sizes[stage])
-        for index in range(len(trust)):
+        for index in range(len(confidence)):
             errors[index] = rows[taps, index]
         for tap in range(taps):
             weight = weights[len(sizes) - 1, tap]
-            for index in range(len(trust)):
+            for index in range(len(confidence)):
                 errors[index] -= weight * rows[tap, index]
     return largest
 
@@ -179,11 +179,11 @@ def score_periods(scores: Values, values: Values, places: Values, longest: int) 
 
 @kernel
 def gather_patches(
-    patches: Values, places: Values, values: Values, holes: NDArray[np.bool_]
+    patches: Values, places: Values, values: Values, missing: NDArray[np.bool_]
 ) -> None:
-    """The values at `places`. A neighbour in a hole is replaced by the nearest one that is not."""
+    """The values at `places`. A missing neighbour is replaced by the nearest one present."""
     for row in range(len(places)):
         for index in range(places.shape[1]):
-            if holes[u64(places[row, index])]:
+            if missing[u64(places[row, index])]:
                 places[row, index] = places[row - 1, index]
             patches[row, index] = values[u64(places[row, index])]

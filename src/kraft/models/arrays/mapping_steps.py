@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from kraft.jit import f32, f64, i32, i64, inline, kernel, u64
 from kraft.jit.lanes import WIDTH, Vector, convert, reinterpret, select
 from kraft.jit.moves import load_padded, store_clipped
-from kraft.models.arrays.bits import Holes, Values, bit_length
+from kraft.models.arrays.bits import Mask, Values, bit_length
 from kraft.models.piece import Bytes
 
 LARGEST_MULTIPLE = 1 << 53
@@ -90,7 +90,7 @@ def number_values(
     counts: Values,
     table: NDArray[np.int32],
     values: Values,
-    holes: Holes,
+    missing: Mask,
 ) -> int:
     """Number the values in order of appearance. Return how many differ, or 0 if `entries` fill up.
 
@@ -98,7 +98,7 @@ def number_values(
     """
     used, shift, probes = 0, u64(65 - bit_length(len(table))), 0
     for index in range(len(values)):
-        if holes[index]:
+        if missing[index]:
             continue
         value = values[index]
         slot = u64((value ^ value >> 29) * _GOLDEN) >> shift

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from kraft.errors import CorruptError
 from kraft.models.arrays import mapping_steps as steps
 from kraft.models.arrays.bits import (
-    Holes,
+    Mask,
     Values,
     pack_low_bits,
     restore_low_bits,
@@ -37,7 +37,7 @@ class Node(IntEnum):
 
     CONSTANT = 0
     PREDICTED = 1
-    HOLES = 2
+    MISSING = 2
     QUOTIENTS = 3
     FLOATS = 4
     MULTIPLES = 5
@@ -58,7 +58,7 @@ class Reader(Protocol):
     def fields(self) -> Fields: ...
 
     @property
-    def holes(self) -> Holes: ...
+    def missing(self) -> Mask: ...
 
     def beside(self) -> Values: ...
 
@@ -215,7 +215,7 @@ class Ranks(Mapping):
 
     @staticmethod
     def read(reader: Reader) -> Restore:
-        most = min(len(reader.holes), MAX_ENTRIES)
+        most = min(len(reader.missing), MAX_ENTRIES)
         entries = reader.apart(reader.fields.number("number of entries", 1, most))
         return lambda values: steps.look_up_values(values, entries)
 

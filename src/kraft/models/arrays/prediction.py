@@ -12,7 +12,7 @@ import numpy as np
 from kraft.jit import inline, kernel, u64
 from kraft.jit.lanes import WIDTH, Vector, load, select, splat, store
 from kraft.jit.moves import load_padded, store_clipped
-from kraft.models.arrays.bits import Holes, Values, signed_number, signed_varints
+from kraft.models.arrays.bits import Mask, Values, signed_number, signed_varints
 from kraft.support.wire import Fields, varints
 
 MAX_TAPS = 64
@@ -36,16 +36,16 @@ def _weighted(values: Values, first: int, taps: Values, skipped: int, bias: int)
 
 @inline
 def _fill(previous: int, other: int) -> int:
-    """A hole takes the mean of two neighbours, which never runs away across a wide gap."""
+    """A missing value is the mean of two neighbours, which cannot diverge across a wide gap."""
     return previous + (other - previous >> 1)
 
 
 @kernel
-def _fill_holes(values: Values, holes: Holes, reach: int, centre: int) -> None:
+def _fill_missing(values: Values, missing: Mask, reach: int, centre: int) -> None:
     previous = centre
     for index in range(len(values)):
         other = values[u64(index - reach)] if index >= reach else previous
-        previous = select(holes[index], _fill(previous, other), values[index])
+        previous = select(missing[index], _fill(previous, other), values[index])
         values[index] = previous
 
 
@@ -61,7 +61,7 @@ def _subtract(values: Values, start: int, taps: Values, bias: int, shift: int) -
 @kernel
 def _add(
     values: Values,
-    holes: Holes,
+    missing: Mask,
     start: int,
     taps: Values,
     bias: int,
@@ -96,7 +96,7 @@ def _add(
                 total += values[u64(index - taps[u64(tap), 0])] * taps[u64(tap), 1]
                 tap += 1
             value = values[u64(index)] + last + (total + last * last_weight >> shift)
-            if holes[u64(index)]:
+            if missing[u64(index)]:
                 value = _fill(last, values[u64(index - reach)] if index >= reach else last)
             values[u64(index)], last, second = value, value, last
 
@@ -139,35 +139,35 @@ class Stage:
 class Predictor:
     """Values before the first stage are predicted as `centre`.
 
-    Holes are filled from the value before them and the one `reach` back.
+    Missing values are filled from the value before them and the one `reach` back.
     """
 
     centre: int
     stages: tuple[Stage, ...] = ()
     reach: int = 1
 
-    def fill(self, values: Values, holes: Holes) -> None:
-        if self.stages and holes.any():
+    def fill(self, values: Values, missing: Mask) -> None:
+        if self.stages and missing.any():
             head = self.stages[0].start
-            values[:head][holes[:head]] = self.centre
-            _fill_holes(values, holes, self.reach, self.centre)
+            values[:head][missing[:head]] = self.centre
+            _fill_missing(values, missing, self.reach, self.centre)
 
-    def subtract(self, values: Values, holes: Holes) -> None:
-        """Replace `values` by their residuals. Those of holes mean nothing."""
-        self.fill(values, holes)
+    def subtract(self, values: Values, missing: Mask) -> None:
+        """Replace `values` by their residuals. Those of missing values mean nothing."""
+        self.fill(values, missing)
         stop = len(values)
         for stage in reversed(self.stages):
             _subtract(values[:stop], *stage.arguments(self.centre))
             stop = stage.start
         values[:stop] -= self.centre
 
-    def add(self, values: Values, holes: Holes) -> None:
-        """Replace residuals, which are zero at holes, by their values."""
+    def add(self, values: Values, missing: Mask) -> None:
+        """Replace residuals, which are zero where `missing`, by their values."""
         stops = [stage.start for stage in self.stages] + [len(values)]
         values[: stops[0]] += self.centre
         scratch = np.empty(2 * WIDTH, np.int64)
         for stage, stop in zip(self.stages, stops[1:], strict=True):
-            _add(values[:stop], holes, *stage.arguments(self.centre), self.reach, scratch)
+            _add(values[:stop], missing, *stage.arguments(self.centre), self.reach, scratch)
 
     def to_bytes(self) -> bytes:
         head = signed_varints(self.centre) + varints(self.reach, len(self.stages))
@@ -176,7 +176,7 @@ class Predictor:
     @classmethod
     def read(cls, fields: Fields, count: int) -> Self:
         centre = signed_number(fields, "centre")
-        reach = fields.number("reach of a hole", 1, count)
+        reach = fields.number("reach of a missing value", 1, count)
         stages: list[Stage] = []
         for _ in range(fields.number("number of predictors", 0, MAX_STAGES)):
             stages.append(Stage.read(fields, stages[-1].start + 1 if stages else 1, count))

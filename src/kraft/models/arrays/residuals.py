@@ -19,7 +19,7 @@ from kraft.coders.interleaved import (
 from kraft.errors import CorruptError
 from kraft.models.arrays import contexts, tokens
 from kraft.models.arrays.bits import (
-    Holes,
+    Mask,
     Values,
     pack_low_bits,
     restore_low_bits,
@@ -89,24 +89,24 @@ def _table_of_levels(opens: list[int]) -> NDArray[np.uint32]:
 
 def _code_symbols(model: _Modelled, lanes: int) -> list[bytes | memoryview]:
     coder = _fit_tables(model.counts)
-    # Holes go through a last table whose only symbol is certain, so they leave no trace.
+    # Missing values go through a last table whose only symbol is certain, so they leave no trace.
     certain = np.zeros((1, coder.sizes.shape[1]), np.int64)
     certain[0, 0] = 1 << coder.precision
     contexts.look_up_tables(model.levels, _table_of_levels([*model.opens, LEVELS]))
-    with_holes = InterleavedAns(np.concatenate([coder.sizes, certain]))
-    payload = with_holes.encode(model.symbols, model.levels, lanes=lanes)
+    with_missing = InterleavedAns(np.concatenate([coder.sizes, certain]))
+    payload = with_missing.encode(model.symbols, model.levels, lanes=lanes)
     spans = varints(*(after - before for before, after in itertools.pairwise(model.opens)))
     return [coder.to_bytes(), spans, varints(len(payload)), payload, model.context.to_bytes()]
 
 
-def encode(residuals: Values, holes: Holes, detail: int, choices: Sequence[Context]) -> bytes:
-    """Store all residuals but those of holes, under the best of the contexts in `choices`."""
+def encode(residuals: Values, missing: Mask, detail: int, choices: Sequence[Context]) -> bytes:
+    """Store all residuals but those of missing values, under the best context in `choices`."""
     count = len(residuals)
     lanes = min(lanes_within(count / _TOKENS_PER_LANE), _MOST_LANES)
     length = lane_length(count, lanes)
     plain, dealt = np.empty((2, lanes * length), np.int16)
     widths = np.empty(count, np.uint8)
-    lowest, highest = tokens.split(plain, widths, residuals, holes, detail)
+    lowest, highest = tokens.split(plain, widths, residuals, missing, detail)
     plain[count:] = SKIP
     contexts.to_lanes(dealt, plain, lanes)
     alphabet = highest - lowest + 1
@@ -128,9 +128,9 @@ def _read_opens(fields: Fields, tables: int) -> list[int]:
     return opens
 
 
-def decode(fields: Fields, holes: Holes) -> Values:
-    """One residual for each entry of `holes`, which is zero where that is true."""
-    count = len(holes)
+def decode(fields: Fields, missing: Mask) -> Values:
+    """One residual for each entry of `missing`, which is zero where that is true."""
+    count = len(missing)
     detail = fields.number("detail of tokens", 0, tokens.MAX_DETAIL)
     lowest = signed_number(fields, "lowest token")
     coder = read_tables(fields)
@@ -145,8 +145,8 @@ def decode(fields: Fields, holes: Holes) -> Values:
     reckoner = Context.read(fields, length).reckoner(lowest, detail, lanes)
 
     plain, dealt = np.zeros((2, lanes * length), np.int16)
-    if holes.any():
-        np.multiply(holes, np.int16(SKIP), out=plain[:count])
+    if missing.any():
+        np.multiply(missing, np.int16(SKIP), out=plain[:count])
         contexts.to_lanes(dealt, plain, lanes)
     padding = np.arange(count, len(dealt))
     dealt[padding % length * lanes + padding // length] = SKIP

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from kraft.models.arrays import fitting
-from kraft.models.arrays.bits import Holes, Values
+from kraft.models.arrays.bits import Mask, Values
 
 _SHORTEST_PERIOD = 5
 
@@ -23,15 +23,15 @@ def scatter(start: int, stop: int, count: int) -> Values:
     return start + (_fractions(count) * (stop - start) >> 32)
 
 
-def scatter_between(holes: Holes, start: int, stop: int, count: int) -> Values:
-    """`count` places that are not holes, or none if the range has nothing else."""
+def scatter_between(missing: Mask, start: int, stop: int, count: int) -> Values:
+    """`count` places whose values are not missing, or none if the range has nothing else."""
     places = scatter(start, stop, count)
-    if not holes[places].any():
+    if not missing[places].any():
         return places
     places = scatter(start, stop, 4 * count)
-    present = places[~holes[places]]
+    present = places[~missing[places]]
     if len(present) < count:
-        present = start + np.flatnonzero(~holes[start:stop])
+        present = start + np.flatnonzero(~missing[start:stop])
     return present[scatter(0, len(present), count)] if len(present) else present
 
 

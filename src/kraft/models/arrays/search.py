@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kraft.models.arrays import fitting
-from kraft.models.arrays.bits import Holes, Values
-from kraft.models.arrays.choices import exact_context
+from kraft.models.arrays.bits import Mask, Values
+from kraft.models.arrays.choices import Effort, exact_context
 from kraft.models.arrays.contexts import LEVELS
-from kraft.models.arrays.effort import Effort
 from kraft.models.arrays.fitting import Strides
 from kraft.models.arrays.mappings import Mapping, Quotients, Ranks
 from kraft.models.arrays.prediction import MAX_STAGES, Predictor, Stage
@@ -57,7 +56,7 @@ class Patches:
     """
 
     def __init__(
-        self, values: Values, holes: Holes, distances: tuple[int, ...], centres: Values, other: int
+        self, values: Values, missing: Mask, distances: tuple[int, ...], centres: Values, other: int
     ) -> None:
         self.distances = distances
         self.rows = {distance: row for row, distance in enumerate(distances, 1)}
@@ -69,7 +68,7 @@ class Patches:
             self._flat = 0
         self.places = centres - np.array((0, *distances))[:, None]
         self.values = np.empty_like(self.places)
-        fitting.gather_patches(self.values, self.places, values, holes)
+        fitting.gather_patches(self.values, self.places, values, missing)
 
     def estimate(self, residuals: Values, detail: int, count: int) -> float:
         parts = [part for part in (residuals[: self._flat], residuals[self._flat :]) if len(part)]
@@ -86,11 +85,11 @@ class Patches:
 
 
 class Survey:
-    """Tries plans on `values`. Requires two of them outside the holes."""
+    """Tries plans on `values`. Requires two that are not missing."""
 
-    def __init__(self, values: Values, holes: Holes, strides: Strides, effort: Effort) -> None:
-        self.strides, self.count = strides, len(values) - int(np.count_nonzero(holes))
-        self._values, self._holes, self._effort = values, holes, effort
+    def __init__(self, values: Values, missing: Mask, strides: Strides, effort: Effort) -> None:
+        self.strides, self.count = strides, len(values) - int(np.count_nonzero(missing))
+        self._values, self._missing, self._effort = values, missing, effort
         self._samples = min(
             effort.samples,
             len(values) // 64 * 16 + 16,
@@ -106,10 +105,10 @@ class Survey:
     def _draw(self, distances: tuple[int, ...]) -> Patches:
         """Where too few values follow the farthest neighbour, only the nearest is drawn."""
         size = len(self._values)
-        centres = scatter_between(self._holes, min(distances[-1], size - 1), size, self._samples)
+        centres = scatter_between(self._missing, min(distances[-1], size - 1), size, self._samples)
         if not len(centres) or distances[-1] >= size:
             return self._draw((1,))
-        return Patches(self._values, self._holes, distances, centres, self._row or 2)
+        return Patches(self._values, self._missing, distances, centres, self._row or 2)
 
     def _trial(self, mapping: Mapping, patches: Patches) -> tuple[Values, float]:
         return mapping.trial(patches.values, patches.places, self.count)
@@ -186,11 +185,11 @@ class Survey:
         if not (self._effort.stretch and predictor.stages and predictor.stages[-1].shift):
             return predictor
         filled, size, centre = integers.copy(), len(integers), predictor.centre
-        predictor.fill(filled, self._holes)
-        nowhere, stages = np.zeros_like(self._holes), list(predictor.stages)
+        predictor.fill(filled, self._missing)
+        nowhere, stages = np.zeros_like(self._missing), list(predictor.stages)
         stretch = max(self._effort.stretch, 2 * size // MAX_STAGES)
         for start in range(stages[-1].start + 1, size - stretch // 2, stretch):
-            centres = scatter_between(self._holes, start, min(start + stretch, size), 2048)
+            centres = scatter_between(self._missing, start, min(start + stretch, size), 2048)
             if len(centres):
                 patches = Patches(filled, nowhere, self._patches.distances, centres, 1)
                 own = self._fitted(patches.values, centre, 2)[-1]

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from kraft.jit import f32, f64, i32, i64, inline, kernel, u64
 from kraft.jit.lanes import Vector, convert, reinterpret, select
-from kraft.models.arrays.bits import Holes, Values, bit_length
+from kraft.models.arrays.bits import Mask, Values, bit_length
 from kraft.models.piece import Bytes
 
 Tokens = NDArray[np.int16]
 
 MAX_DETAIL = 14
 WIDEST_GENERAL_DETAIL = 6  # more serves only residuals that are known to be small
-SKIP = -(1 << 15)  # stands for a hole, and pads the last lane
+SKIP = -(1 << 15)  # stands for a missing value, and pads the last lane
 
 # What a token that occurs costs in a stored table.
 TABLE_BITS = 8.0
@@ -35,22 +35,22 @@ def _token(residual: int, detail: int) -> tuple[int, int]:
 
 @kernel
 def split(
-    tokens: Tokens, widths: Bytes, residuals: Values, holes: Holes, detail: int
+    tokens: Tokens, widths: Bytes, residuals: Values, missing: Mask, detail: int
 ) -> tuple[int, int]:
     """Fill in each residual's token and width. Return the lowest token and the highest."""
     lowest, highest = -SKIP, SKIP
     for index in range(len(residuals)):
         token, width = _token(residuals[index], detail)
-        hole = holes[index]
-        tokens[index], widths[index] = select(hole, SKIP, token), select(hole, 0, width)
-        lowest = min(lowest, select(hole, -SKIP, token))
-        highest = max(highest, select(hole, SKIP, token))
+        absent = missing[index]
+        tokens[index], widths[index] = select(absent, SKIP, token), select(absent, 0, width)
+        lowest = min(lowest, select(absent, -SKIP, token))
+        highest = max(highest, select(absent, SKIP, token))
     return lowest, highest
 
 
 @kernel
 def join(residuals: Values, widths: Bytes, tokens: Tokens, detail: int) -> None:
-    """The inverse of `split`, with zeros for the low bits and for holes."""
+    """The inverse of `split`, with zeros for the low bits and for missing values."""
     for index in range(len(residuals)):
         token = select(tokens[index] == SKIP, i64(0), i64(tokens[index]))
         sign = token >> 63

@@ -22,14 +22,13 @@ _MATCHES_WORTH_CODING = 1.15 / 256
 # Each symbol that gets a slot without having been seen costs 0.0004 bits an element.
 _MOST_UNSEEN = 32
 _FASTEST_ALPHABET = 32
-KIND_FIELD = "kind of plane"
 
 # Once glibc has freed this much at a time, it reuses the memory of smaller arrays. Until then it
 # takes fresh pages for each tensor, which doubles the time.
 np.empty(16 << 20, np.uint8)
 
 
-class Kind(IntEnum):
+class _Coding(IntEnum):
     STORED = 0
     CONSTANT = 1
     CODED = 2
@@ -56,9 +55,9 @@ def _shortened(plane: Bytes) -> Parts | None:
     if counts is None:
         return None
     if (used := np.count_nonzero(counts)) == 1:
-        return [bytes([Kind.CONSTANT, plane[0]])]
+        return [bytes([_Coding.CONSTANT, plane[0]])]
     coder = InterleavedAns.from_counts(counts, 11 if used <= _FASTEST_ALPHABET else 12)
-    parts = [bytes([Kind.CODED]), *pack_symbols(coder, plane)]
+    parts = [bytes([_Coding.CODED]), *pack_symbols(coder, plane)]
     return parts if length_of(parts) <= len(plane) else None
 
 
@@ -75,7 +74,7 @@ def encode(data: Bytes, element: Element) -> memoryview:
     else:
         turn = min(element.mantissa, 1)
         steps.split(planes.ravel(), data, depth, element.width, element.packing, turn)
-    planes[:, 0] = Kind.STORED
+    planes[:, 0] = _Coding.STORED
     view, end = payload.data, len(head)
     view[:end] = head
     for index, plane in enumerate(planes):
@@ -89,10 +88,10 @@ def encode(data: Bytes, element: Element) -> memoryview:
 
 
 def _read_plane(fields: Fields, count: int) -> Bytes:
-    kind = fields.choice(KIND_FIELD, range(len(Kind)))
-    if kind == Kind.STORED:
+    kind = fields.choice("kind of plane", range(len(_Coding)))
+    if kind == _Coding.STORED:
         plane = np.frombuffer(fields.take(count), np.uint8)
-    elif kind == Kind.CONSTANT:
+    elif kind == _Coding.CONSTANT:
         plane = np.full(count, fields.take(1)[0], np.uint8)
     else:
         read_symbols(fields, plane := np.empty(count, np.uint8))

@@ -14,8 +14,8 @@ import torch
 
 from kraft.api.models import open_model
 from kraft.models.llm.flow import flow
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.transformer import Streams
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.torch_backend.forward import Streams
 
 BLOCK = 32
 WINDOW_GLOBAL_RANDOM = [(9, 0, 0), (9, 1, 0), (9, 1, 2), (11, 1, 0), (1, 1, 10)]
@@ -41,7 +41,7 @@ def main():
         text = flow(file.read_bytes()).text
         sample = text[len(text) // 2 :][: 16 * arguments.tokens]
         rows.append(model.vocabulary.tokenise(sample)[: arguments.tokens].tolist())
-    size = sum(len(model.vocabulary.spell(row)) for row in rows)
+    size = sum(len(model.vocabulary.detokenise(row)) for row in rows)
     tokens = torch.tensor(rows).clamp(max=model.vocabulary.size - 1)
     horizon = -(-arguments.tokens // BLOCK)
     print("| window | global | random | visible tokens | bits per byte |\n|---|---|---|---|---|")

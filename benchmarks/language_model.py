@@ -23,10 +23,10 @@ from measuring import timed
 
 import kraft
 from kraft.api.models import open_model
-from kraft.models.llm import tokens as walks
+from kraft.models.llm import walk as walks
 from kraft.models.llm.flow import flow
-from kraft.models.llm.levels import plan_for
-from kraft.models.llm.transformer import Streams
+from kraft.models.llm.walk import plan_for
+from kraft.models.transformer.torch_backend.forward import Streams
 
 WARM_UP_STEPS = 2
 

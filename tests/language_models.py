@@ -11,8 +11,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from kraft.models.llm.llama import quantise_checkpoint
 from kraft.models.llm.model import LanguageModel
-from kraft.models.llm.transformer import Streams
 from kraft.models.llm.vocabulary import Vocabulary
+from kraft.models.transformer.torch_backend.forward import Streams
 
 TINY = {
     "model_type": "llama",

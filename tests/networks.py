@@ -5,13 +5,13 @@ import numpy as np
 from kraft.models.byte_transformer.blend import Blend
 from kraft.models.byte_transformer.network import Architecture, Network
 from kraft.models.byte_transformer.taps import COLUMN, Tap
-from kraft.models.llm.angles import turn_rates, whole_angles
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.shape import Shape
 from kraft.models.mixing.presets import PRESETS, SMALL_TEXT
 from kraft.models.mixing.tree import NIBBLES
 from kraft.models.primed.primed import Primed
 from kraft.models.primed.workspace import Framing
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.rope import turn_rates, whole_angles
+from kraft.models.transformer.shape import Shape
 from kraft.training.neural.building import build_model
 
 TEXT_TAPS = Tap.back(1), Tap.back(2), Tap.back(1, 2, rows=61)
@@ -32,13 +32,13 @@ def architecture(image=None, pattern=PATTERN, **sizes):
 
 
 def random_network(architecture, seed=0, scale=1.0):
-    chance, tensors = np.random.default_rng(seed), {}
+    rng, tensors = np.random.default_rng(seed), {}
     for name, (kind, size) in architecture.layout.items():
         if kind == np.int8:
-            tensors[name] = chance.integers(-127, 128, size, np.int8)
+            tensors[name] = rng.integers(-127, 128, size, np.int8)
         elif kind == np.float32:
             unit = 1 if name.endswith("gains") else scale / 400
-            tensors[name] = (chance.uniform(0.5, 1.5, size) * unit).astype(np.float32)
+            tensors[name] = (rng.uniform(0.5, 1.5, size) * unit).astype(np.float32)
     tensors["angles"] = whole_angles(turn_rates(1000, architecture.shape.head_size))
     return Network(architecture, tensors)
 
@@ -66,10 +66,8 @@ def successor_network(successors, image=None):
 
 def chain(successors, size, seed=0, width=None):
     """Bytes that follow `successors` nine times in ten. Each row of `width` starts afresh."""
-    chance, data = np.random.default_rng(seed), bytearray()
-    for lucky, other in zip(
-        chance.random(size) < 0.9, chance.choice(successors, size), strict=True
-    ):
+    rng, data = np.random.default_rng(seed), bytearray()
+    for lucky, other in zip(rng.random(size) < 0.9, rng.choice(successors, size), strict=True):
         before = data[-1] if len(data) % (width or size) else 256
         data.append(successors[before % 16] if lucky else other)
     return bytes(data)

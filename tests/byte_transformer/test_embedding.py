@@ -16,8 +16,8 @@ from kraft.container.salvage import Loss, salvage
 from kraft.container.transport import FileInput
 from kraft.encoder import embedding
 from kraft.models.byte_transformer.blend import Blend
-from kraft.models.llm.pattern import Pattern
 from kraft.models.piece import no_progress
+from kraft.models.transformer.pattern import Pattern
 from kraft.training.neural.building import build_model
 
 TEXT = chain(LETTERS, 14 * BLOCK)

@@ -8,9 +8,8 @@ from networks import architecture, random_network
 from kraft.models.byte_transformer import executor
 from kraft.models.byte_transformer.executor import Executor
 from kraft.models.byte_transformer.network import Network
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.transformer import Streams, Transformer
-from kraft.models.llm.weights import Weights
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.torch_backend.forward import Streams, Transformer, Weights
 
 
 class Tapped(Transformer):

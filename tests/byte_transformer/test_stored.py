@@ -36,7 +36,7 @@ def log(v):
     return real((bits >> 23) - 127) + (f + f * (1 - f) * real(0.34375))
 
 
-def chance(v):
+def sigmoid(v):
     return 1 / (exp2(np.clip(-v, -16, 16)) + 1)
 
 
@@ -64,7 +64,7 @@ class SlowBlend(Bits):
         self.weights = blend.weights.astype(real) / 128
         self.squares, self.lead = np.zeros_like(self.weights), real(0)
         self.counts, self.expected = np.zeros((2, 256), real)
-        self.odds, self.gates = real(-blend.rates.doubt), 0
+        self.odds, self.gates = real(-blend.rates.mild_lead), 0
 
     def plain_flag(self, odds):
         bit = Bits.bit(self, odds)
@@ -78,7 +78,7 @@ class SlowBlend(Bits):
             normal(own * (self.counts + prior / 16) / (self.expected + prior / 16))
             for prior in (rates.mild_prior, rates.sharp_prior)
         )
-        self.masses = mild * (1 - chance(self.odds)) + sharp * chance(self.odds)
+        self.masses = mild * (1 - sigmoid(self.odds)) + sharp * sigmoid(self.odds)
         self.page, self.node = 0, 1
         y = self.decoder.byte(self)
         self.expected = self.expected * fading + own
@@ -123,15 +123,13 @@ class SlowBlend(Bits):
             88 + evidence,
             128 + node + 16 * (place == 1),
         ]
-        q = chance(total(sum(self.weights[each] for each in sets) * x))
+        q = sigmoid(total(sum(self.weights[each] for each in sets) * x))
         bit = self.plain_flag(int(q * 65534) + 1)
         g, s, rates = x * (bit - q), 2 * bit - 1, self.rates
         self.squares[sets] += g * g
-        step = (
-            real(rates.boost / 2**10) / (self.squares[sets] + rates.settling) + rates.rate / 2**20
-        )
+        step = real(rates.boost / 2**10) / (self.squares[sets] + rates.damping) + rates.rate / 2**20
         self.weights[sets] = np.clip(self.weights[sets] + g * step, -16, 16)
-        self.lead = self.lead * real(127 / 128) + (log(chance(x[1] * s)) - log(chance(x[0] * s)))
+        self.lead = self.lead * real(127 / 128) + (log(sigmoid(x[1] * s)) - log(sigmoid(x[0] * s)))
         return bit
 
 

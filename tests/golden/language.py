@@ -15,10 +15,9 @@ from weights import tar_of
 
 from kraft.api.models import open_model
 from kraft.models.llm import layout
-from kraft.models.llm.header import Plan
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.tuning import Tuning
+from kraft.models.llm.header import Plan, Tuning
 from kraft.models.piece import Codec
+from kraft.models.transformer.pattern import Pattern
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from kraft.models.byte_transformer.blend import Rates
-from kraft.models.llm.tuning import Tuning
+from kraft.models.llm.header import Tuning
 from kraft.models.mixing import presets as mixing_presets
 from kraft.models.mixing import recipe as mixing
 from kraft.models.pixels import presets as pixel_presets
@@ -26,12 +26,13 @@ def page(name):
 def table(name, heading):
     """The cells of the table whose first row starts with `heading`."""
     rows = page(name).partition(f"\n| {heading} |")[2].partition("\n\n")[0].splitlines()[2:]
-    return [[cell.strip() for cell in row.strip("|").split("|")] for row in rows]
+    return [[cell.strip(" `") for cell in row.strip("|").split("|")] for row in rows]
 
 
-def number(cell):
-    power = re.fullmatch(r"2\^(\d+) . 1", cell)
-    return 2 ** int(power[1]) - 1 if power else 2654435761 if cell == "K" else int(cell)
+def numbers(cells):
+    """The cells that hold a number. Those that explain it are free to change."""
+    named = {"K": "2654435761"} | {f"2^{bits} \u2212 1": str(2**bits - 1) for bits in range(65)}
+    return [int(each) for cell in cells if re.fullmatch(r"-?\d+", each := named.get(cell, cell))]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def number(cell):
     ],
 )
 def test_the_numbers_of_recipes(name, owners):
-    listed = [(x, y, *map(number, rest)) for x, y, *rest in table(name, "owner | number")]
+    listed = [(x, y, *numbers(rest)) for x, y, *rest in table(name, "owner | number")]
     assert listed == [
         (owner.__name__.lower(), field, getattr(owner, field), *limits)
         for owner in owners
@@ -54,24 +55,18 @@ def test_the_numbers_of_recipes(name, owners):
     ("name", "presets"), [("mixing", mixing_presets.PRESETS), ("pixels", pixel_presets.PRESETS)]
 )
 def test_the_presets(name, presets):
-    listed = re.findall(r"\*\*(\d+)\*\*.*\n\n((?:    .*\n)+)", page(name))
-    stored = {str(number): recipe.to_bytes() for number, recipe in presets.items()}
-    assert {number: bytes.fromhex(text) for number, text in listed} == stored
+    blocks = re.findall(r"(?:^    [0-9A-Fa-f ]+\n)+", page(name), re.MULTILINE)
+    assert [bytes.fromhex(each) for each in blocks] == [x.to_bytes() for x in presets.values()]
 
 
 def test_the_matcher():
-    limits = [(name, (number(low), number(high))) for name, low, high in table("deflate", "number")]
+    limits = [(name, tuple(numbers(rest))) for name, *rest in table("deflate", "number")]
     assert limits == list(bounds(deflate.Settings).items())
-    listed = [(*map(number, row[2:]), 16383) for row in table("deflate", "preset")]
+    listed = [(*numbers(row[2:]), 16383) for row in table("deflate", "preset")]
     assert listed == [dataclasses.astuple(each) for each in deflate.PRESETS]
 
 
-def test_the_blend():
-    listed = [(name, *map(number, rest)) for name, *rest in table("byte-transformer", "number")]
-    assert listed == [(name, getattr(Rates, name), *x) for name, x in bounds(Rates).items()]
-
-
-def test_the_tuning():
-    text = page("llm").partition("with their defaults")[2].partition("\n\n")[0]
-    listed = [(name, int(value)) for name, value in re.findall(r"`(\w+)`\s+(\d+)", text)]
-    assert listed == list(dataclasses.asdict(Tuning()).items())
+@pytest.mark.parametrize(("name", "owner"), [("byte-transformer", Rates), ("llm", Tuning)])
+def test_the_numbers_of_a_transformers_mixer(name, owner):
+    listed = [(field, *numbers(rest)) for field, *rest in table(name, "number | default")]
+    assert listed == [(field, getattr(owner, field), *x) for field, x in bounds(owner).items()]

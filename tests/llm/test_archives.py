@@ -19,7 +19,7 @@ from kraft.api.models import open_model
 from kraft.cli import batch, options
 from kraft.cli.display import Display
 from kraft.models.llm import checkpoint, sources
-from kraft.models.llm.tokens import Walk
+from kraft.models.llm.walk import Walk
 
 COMMIT = "0123456789abcdef" * 2 + "01234567"
 NORM = "model.norm.weight"

@@ -9,8 +9,8 @@ from language_models import PROSE, TINY, logits_of, seeded_weights, some_tokens
 
 from kraft.models.llm.flow import flow
 from kraft.models.llm.header import Header
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.transformer import Streams, Transformer
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.torch_backend.forward import Streams, Transformer
 from kraft.support.wire import Fields
 
 real = np.float32
@@ -119,7 +119,7 @@ def pow2(x):
     return (np.int32(np.clip(x, -40, 20) * 2**23) + np.int32(0x3F800000)).view(real)
 
 
-def rarity(p):
+def surprisal(p):
     return 32 - (int(min(p * 2**32, 2**31)) | 1).bit_length()
 
 
@@ -140,7 +140,7 @@ class SlowTokenDecoder:
         self.plan, self.code, self.cursor = plan, code + bytes(16), 8
         self.offset, self.span = int.from_bytes(self.code[:8]), WORD
         self.symbols = np.repeat(-2 - np.arange(plan.streams), 48 + plan.length).tolist()
-        self.rarities, self.sharpness = [0] * len(self.symbols), real(1)
+        self.surprisals, self.logit_scale = [0] * len(self.symbols), real(1)
         self.bias, self.errors, self.count = np.zeros((3, -(-vocabulary // 256) * 256 + 256), real)
         self.buckets, self.cells = defaultdict(list), defaultdict(real)
 
@@ -158,17 +158,20 @@ class SlowTokenDecoder:
                     yield past[other], length, other
             bucket.append(place)
 
-    def guesses(self, place, chance, hesitation):
+    def candidates(self, place, probability, uncertainty):
         votes, pattern = list(self.votes(place)), self.plan.pattern
         for token in dict.fromkeys(each[0] for each in votes):
             own = [each for each in votes if each[0] == token]
             _, length, other = max(own, key=lambda each: each[1])
             rivals = sum(each[1] >= length for each in votes) - 1
-            counts = length, len(own), rivals, sum(self.rarities[place - length : place])
-            traits = [bisect_right(GRADES, each) for each in counts]
-            traits += self.rarities[other] >> 1, rarity(chance[token]) >> 1
-            traits += int(0 < place - other < pattern.window * pattern.block), hesitation
-            cells, x = [(i, traits[i], traits[j]) for i, j in enumerate(self.PARTNERS)], real(-5.5)
+            counts = length, len(own), rivals, sum(self.surprisals[place - length : place])
+            features = [bisect_right(GRADES, each) for each in counts]
+            features += self.surprisals[other] >> 1, surprisal(probability[token]) >> 1
+            features += int(0 < place - other < pattern.window * pattern.block), uncertainty
+            cells, x = (
+                [(i, features[i], features[j]) for i, j in enumerate(self.PARTNERS)],
+                real(-5.5),
+            )
             for slope, cell in zip(self.SLOPES, cells, strict=True):
                 x = x + real(slope / 64 * cell[1]) + self.cells[cell]
             yield token, pow2(x), cells
@@ -186,43 +189,43 @@ class SlowTokenDecoder:
     def decode(self, n, logits):
         place = n % self.plan.streams * (48 + self.plan.length) + 48 + n // self.plan.streams
         logit = np.pad(logits, (0, len(self.bias) - len(logits)), constant_values=-1024)
-        e = logit * (self.sharpness * real(LOG2_E)) + self.bias
+        e = logit * (self.logit_scale * real(LOG2_E)) + self.bias
         power = pow2(e - e.max())
         top = 1 / total(power)
-        chance, mean, hesitation = (
+        probability, mean, uncertainty = (
             power * top,
             total(power * logit) * top,
-            min(rarity(top * top), 15),
+            min(surprisal(top * top), 15),
         )
-        guesses, other = (
-            list(self.guesses(place, chance, hesitation)),
-            (hesitation, self.rarities[place - 1] >> 1),
+        candidates, other = (
+            list(self.candidates(place, probability, uncertainty)),
+            (uncertainty, self.surprisals[place - 1] >> 1),
         )
         common = pow2(self.cells[other] - real(10.5))
-        each, whole = common / max(n, 1), 1 + common + sum(mass for _, mass, _ in guesses)
+        each, whole = common / max(n, 1), 1 + common + sum(mass for _, mass, _ in candidates)
         scale = 2**30 / whole
-        slots = np.int64((chance + self.count * each) * scale) + 1
-        for token, mass, _ in guesses:
+        slots = np.int64((probability + self.count * each) * scale) + 1
+        for token, mass, _ in candidates:
             slots[token] += int(mass * scale)
         y = self.symbols[place] = self.symbol(slots)
 
         counted, rate = self.count[y] * each, real(200 / 1024)
-        own = chance[y] + counted + sum(mass for token, mass, _ in guesses if token == y)
-        for token, mass, cells in guesses:
+        own = probability[y] + counted + sum(mass for token, mass, _ in candidates if token == y)
+        for token, mass, cells in candidates:
             for cell in cells:
                 self.cells[cell] += (mass / own * (token == y) - mass / whole) * rate
         self.cells[other] += (counted / own - common / whole) * rate
         if y < len(logits):
-            self.sharpness += (
-                np.clip(logit[y] - mean, -16, 16) * (chance[y] / own) * real(4 / 65536)
+            self.logit_scale += (
+                np.clip(logit[y] - mean, -16, 16) * (probability[y] / own) * real(4 / 65536)
             )
-        d = (chance - (np.arange(len(chance)) == y)) * max(
-            (chance[y] + counted) / own, real(2**-20)
+        d = (probability - (np.arange(len(probability)) == y)) * max(
+            (probability[y] + counted) / own, real(2**-20)
         )
         self.errors += np.abs(d)
         self.bias -= d * (2000 / 1024 / (self.errors + 33 / 16) + 20 / 1024)
         self.count[y] += 1
-        self.rarities[place] = rarity(chance[y])
+        self.surprisals[place] = surprisal(probability[y])
         return y
 
 
@@ -242,4 +245,4 @@ def test_the_tokens_follow_the_specification(tiny):
         rows[stream].append(token := decoder.decode(n, logits[stream]))
         inputs[stream] = token if token < vocabulary.size else vocabulary.start
     assert plan.streams == 3
-    assert b"".join(map(vocabulary.spell, rows.values())) == flow(text).text
+    assert b"".join(map(vocabulary.detokenise, rows.values())) == flow(text).text

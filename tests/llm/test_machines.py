@@ -21,8 +21,8 @@ from language_models import (
 
 import kraft
 from kraft.api.models import open_model
-from kraft.models.llm import products
-from kraft.models.llm.pattern import Pattern
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.torch_backend import products
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
 SENTENCES = PROSE[:212]
@@ -101,7 +101,9 @@ def test_a_device_that_differs_from_the_cpu_is_not_used(monkeypatch):
     def slightly_off(device):
         return lambda left, right: products.in_floats(left, right) + (device.index == 0)
 
-    monkeypatch.setattr("kraft.models.llm.transformer.fastest_product", slightly_off)
+    monkeypatch.setattr(
+        "kraft.models.transformer.torch_backend.forward.fastest_product", slightly_off
+    )
     with pytest.warns(RuntimeWarning, match="in place of cpu:0: its arithmetic is not exact"):
         assert seeded_model(device="cpu:0").transformer.device.index is None
 

@@ -15,14 +15,12 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 import kraft
 from kraft.errors import CorruptError, KraftError
 from kraft.models.llm import layout
-from kraft.models.llm.adaptive import TokenCoder
 from kraft.models.llm.flow import flow
-from kraft.models.llm.header import Header
-from kraft.models.llm.levels import LEVELS, MAX_CACHE_BYTES, plan_for
-from kraft.models.llm.shape import Shape
-from kraft.models.llm.tokens import memory_needed
-from kraft.models.llm.tuning import Tuning
+from kraft.models.llm.header import Header, Tuning
+from kraft.models.llm.token_coder import TokenCoder
 from kraft.models.llm.vocabulary import Vocabulary
+from kraft.models.llm.walk import LEVELS, MAX_CACHE_BYTES, memory_needed, plan_for
+from kraft.models.transformer.shape import Shape
 from kraft.support.wire import Fields
 
 AWKWARD = {
@@ -101,15 +99,15 @@ def test_code_keeps_its_lines():
 @pytest.mark.parametrize("metaspace", [False, True])
 def test_sentencepiece_tokens_spell_any_bytes(metaspace):
     vocabulary = sentencepiece_vocabulary(metaspace)
-    assert [vocabulary.spellings[x] for x in vocabulary.tokenise(b"he the")] == [b"he", b" the"]
+    assert [vocabulary.token_bytes[x] for x in vocabulary.tokenise(b"he the")] == [b"he", b" the"]
     for data in AWKWARD.values():
-        assert vocabulary.spell(vocabulary.tokenise(data).tolist()) == data
+        assert vocabulary.detokenise(vocabulary.tokenise(data).tolist()) == data
 
 
 @given(st.binary() | st.text().map(str.encode))
 def test_byte_level_tokens_spell_any_bytes(tiny, data):
     tokens = tiny.vocabulary.tokenise(data).tolist()
-    assert tiny.vocabulary.spell(tokens) == data and 0 not in tokens
+    assert tiny.vocabulary.detokenise(tokens) == data and 0 not in tokens
 
 
 def test_long_text_is_cut_between_words(tiny):

@@ -17,15 +17,19 @@ from language_models import (
     some_tokens,
 )
 
-from kraft.models.llm import attention, products
-from kraft.models.llm.angles import turn_rates
-from kraft.models.llm.arithmetic import exp2_, root_mean_square
 from kraft.models.llm.llama import quantise_checkpoint
-from kraft.models.llm.pacing import Pace, paced
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.rotary import Rotation, as_angles
-from kraft.models.llm.shape import MAX_WEIGHT
-from kraft.models.llm.transformer import Streams, Transformer
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.rope import turn_rates
+from kraft.models.transformer.shape import MAX_WEIGHT
+from kraft.models.transformer.torch_backend import attention, products
+from kraft.models.transformer.torch_backend.arithmetic import (
+    Rotation,
+    as_angles,
+    exp2_,
+    root_mean_square,
+)
+from kraft.models.transformer.torch_backend.devices import Pace, paced
+from kraft.models.transformer.torch_backend.forward import Streams, Transformer
 
 CPU = torch.device("cpu")
 DENSE = Pattern(16, 8, 0, 0, 8)

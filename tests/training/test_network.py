@@ -10,7 +10,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from kraft.models.byte_transformer.executor import Executor
-from kraft.models.llm.pattern import Pattern
+from kraft.models.transformer.pattern import Pattern
 from kraft.training.neural import shrinking
 from kraft.training.neural.corpus import PADDING, Corpus
 from kraft.training.neural.design import design

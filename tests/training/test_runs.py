@@ -12,8 +12,7 @@ import kraft
 from kraft.models.byte_transformer.stored import network_to_bytes
 from kraft.training.neural import course, dataset
 from kraft.training.neural.design import plan, work_in
-from kraft.training.neural.optimiser import Rates
-from kraft.training.neural.tuning import propose
+from kraft.training.neural.optimiser import Rates, propose
 
 EVENTS = samples.events(200)
 PHOTOS = np.array([pictures.photo(12, 10, 1, seed=seed)[..., 0] for seed in range(130)])

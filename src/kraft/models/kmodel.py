@@ -16,8 +16,8 @@ from kraft.support.text import naming
 
 if TYPE_CHECKING:
     from kraft.models.byte_transformer.network import Network
-    from kraft.models.byte_transformer.pieces import LearnedEncoder
-    from kraft.models.byte_transformer.predictor import Learned
+    from kraft.models.byte_transformer.pieces import BlendedEncoder
+    from kraft.models.byte_transformer.predictor import Blended
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,11 +39,11 @@ class Trained:
         kind, body = file.unseal(stored)
         if kind == file.PRIMED_MIXING:
             return cls(stored, Primed.read(body, require, most_samples))
-        from kraft.models.byte_transformer.predictor import Learned
+        from kraft.models.byte_transformer.predictor import Blended
         from kraft.models.byte_transformer.stored import read_blend, read_network
 
         network, blend = read_network(body, require), read_blend(body)
-        return cls(stored, Learned(Primed.read(body, require, most_samples), network, blend))
+        return cls(stored, Blended(Primed.read(body, require, most_samples), network, blend))
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
@@ -68,22 +68,22 @@ class Trained:
     def network(self) -> "Network | None":
         return getattr(self.primed, "network", None)
 
-    def _learned_encoder(self, threads: int) -> "LearnedEncoder":
-        from kraft.models.byte_transformer.pieces import LearnedEncoder
+    def _blended_encoder(self, threads: int) -> "BlendedEncoder":
+        from kraft.models.byte_transformer.pieces import BlendedEncoder
 
-        return LearnedEncoder(cast("Learned", self.primed), file.model_id(self.stored), threads)
+        return BlendedEncoder(cast("Blended", self.primed), file.model_id(self.stored), threads)
 
     def encode_pieces(
         self, data: Bytes, level: int, plain: EncodePieces, progress: Progress, threads: int
     ) -> list[Piece]:
         if self.network:
-            return self._learned_encoder(threads).pieces(data, plain, progress)
+            return self._blended_encoder(threads).pieces(data, plain, progress)
         encoder = PieceEncoder(self.primed, file.model_id(self.stored), threads)
         return encoder.pieces(data, plain, progress)
 
     def image_coder(self, threads: int) -> ImageCoder | None:
         of_images = self.network and self.network.architecture.image
-        return self._learned_encoder(threads) if of_images else None
+        return self._blended_encoder(threads) if of_images else None
 
     def memory(self, size: int) -> int:
         return self.primed.memory(size)

@@ -71,11 +71,11 @@ def first_drafts(kinds: list[Kind]) -> list[Draft]:
 
 
 def _changed_list(
-    keys: tuple[str, ...], pool: list[str], most: int, chance: random.Random
+    keys: tuple[str, ...], pool: list[str], most: int, rng: random.Random
 ) -> tuple[str, ...]:
     """Add a key, replace one, or drop one. Keys that many kinds rank high come up more often."""
-    index, move = chance.randrange(len(keys)), chance.random()
-    new = pool[int(len(pool) * chance.random() ** 1.5)]
+    index, move = rng.randrange(len(keys)), rng.random()
+    new = pool[int(len(pool) * rng.random() ** 1.5)]
     if new.split("/")[0] in {key.split("/")[0] for key in keys[:index] + keys[index + 1 :]}:
         return keys
     if move < 0.5 and len(keys) < most and new not in keys:
@@ -84,7 +84,7 @@ def _changed_list(
     return keys[:index] + replacement + keys[index + 1 :]
 
 
-def neighbour(draft: Draft, kinds: list[Kind], chance: random.Random) -> Draft:
+def neighbour(draft: Draft, kinds: list[Kind], rng: random.Random) -> Draft:
     """`draft` with one random change, which may turn out to be none."""
     weights = {
         "contexts": 10,
@@ -94,28 +94,28 @@ def neighbour(draft: Draft, kinds: list[Kind], chance: random.Random) -> Draft:
         "patience": 1,
         "other": 1,
     }
-    (part,) = chance.choices(list(weights), list(weights.values()))
+    (part,) = rng.choices(list(weights), list(weights.values()))
     if part in _MOST:
         ranked = [each for kind in kinds for each in enumerate(getattr(PAGES[kind], part).split())]
         keys = _changed_list(
-            getattr(draft, part), [key for _, key in sorted(ranked)], _MOST[part], chance
+            getattr(draft, part), [key for _, key in sorted(ranked)], _MOST[part], rng
         )
         return dataclasses.replace(draft, **{part: keys})  # type: ignore[arg-type]
     if part == "factors":
-        name, factors = chance.choice(_TUNED), dict(draft.factors)
-        factors[name] = factors.get(name, 1) * chance.choice((0.5, 2)) ** (
+        name, factors = rng.choice(_TUNED), dict(draft.factors)
+        factors[name] = factors.get(name, 1) * rng.choice((0.5, 2)) ** (
             0.25 if name == "first_slowness" else 1
         )
         return dataclasses.replace(draft, factors=tuple(sorted(factors.items())))
     if part == "patience":
-        patience = chance.choice(_PATIENCES)
+        patience = rng.choice(_PATIENCES)
         return dataclasses.replace(
             draft, contexts=tuple(f"{key.split('/')[0]}/{patience}" for key in draft.contexts)
         )
-    return chance.choice(
+    return rng.choice(
         [
-            dataclasses.replace(draft, shuffle=chance.choice(_SHUFFLES)),
-            dataclasses.replace(draft, separator=chance.choice(_SEPARATORS)),
-            dataclasses.replace(draft, gate=PAGES[chance.choice(kinds)].gate),
+            dataclasses.replace(draft, shuffle=rng.choice(_SHUFFLES)),
+            dataclasses.replace(draft, separator=rng.choice(_SEPARATORS)),
+            dataclasses.replace(draft, gate=PAGES[rng.choice(kinds)].gate),
         ]
     )

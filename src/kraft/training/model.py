@@ -116,17 +116,17 @@ class Model:
         to likelier bytes, and 0 to the likeliest. The same `seed` gives the same result.
         """
         from kraft.models.byte_transformer import sampling
-        from kraft.models.byte_transformer.predictor import Learned
+        from kraft.models.byte_transformer.predictor import Blended
 
-        if not isinstance(learned := self._model.primed, Learned):
+        if not isinstance(blended := self._model.primed, Blended):
             raise ModelError("only a model with a network can sample; train one with --neural")
-        if learned.network.architecture.image:
-            return sampling.completed(learned.executor, prefix, temperature, seed)
+        if blended.network.architecture.image:
+            return sampling.completed(blended.executor, prefix, temperature, seed)
         if not 0 <= length <= MAX_DATA:
             raise ValueError(f"length must be from 0 to {MAX_DATA}, not {length}")
         start = prefix.encode() if isinstance(prefix, str) else coding.as_bytes(prefix)
-        size, end = len(start) + length, learned.framing.terminator
-        text = sampling.continued(learned.executor, start, size, end, temperature, seed).tobytes()
+        size, end = len(start) + length, blended.framing.terminator
+        text = sampling.continued(blended.executor, start, size, end, temperature, seed).tobytes()
         return text.decode(errors="replace") if isinstance(prefix, str) else text
 
     def __eq__(self, other: object) -> bool:

@@ -28,7 +28,7 @@ from kraft.training.samples import priming_text
 
 _PRIMING_BYTES, _TESTING_BYTES = 400_000, 60_000
 _TRIALS_AT_ONCE = 2
-_PATIENCE = 400
+_MAX_STALE_TRIALS = 400
 """The search ends after this many trials in a row without a gain."""
 _NANOSECONDS_PER_BYTE = 205
 """The slowest model that may be chosen, in the estimate's terms."""
@@ -99,7 +99,7 @@ def search(
     progress: Callable[[float], None],
 ) -> Outcome:
     """Climb from the best of the cookbook's recipes. `progress` gets the share that is done."""
-    bench, chance = _Bench(samples, framing, seed), random.Random(seed)
+    bench, rng = _Bench(samples, framing, seed), random.Random(seed)
     kinds = [kind for kind in Kind if (kind in TEXT_KINDS) == is_text(bench.counts)]
     drafts, scores = first_drafts(kinds), {}
     deadline, planned = math.inf, seconds * _PLANNED_SHARE
@@ -113,11 +113,11 @@ def search(
                 best, stale = draft, 0
         # The clock starts after the first round, which may have had to compile.
         deadline = min(deadline, monotonic() + seconds - spent)
-        finished = spent >= planned or stale >= _PATIENCE
+        finished = spent >= planned or stale >= _MAX_STALE_TRIALS
         if finished or monotonic() > deadline:
             return Outcome(best, len(scores), finished)
         progress(spent / planned)
-        tried = (neighbour(best, kinds, chance) for _ in range(100))
+        tried = (neighbour(best, kinds, rng) for _ in range(100))
         drafts = list(
             itertools.islice((draft for draft in tried if draft not in scores), _TRIALS_AT_ONCE)
         )

@@ -1,4 +1,4 @@
-"""The blend: one more mixer, over the engine's and the network's view of each binary decision.
+"""The blend: a logistic mixer, as in PAQ, over the engine's and the network's view of each bit.
 
 Its inputs fill one vector. They include the engine's own inputs, so that it can discount what the
 network knows already. Four sets of weights are chosen and added. Every constant here is part of
@@ -15,10 +15,10 @@ from kraft.coders.range_steps import Buffer, Coder, code_bit, renormalise
 from kraft.jit import Array, Record, f32, i64, inline, outline, u64
 from kraft.jit.lanes import load, select, splat, store
 from kraft.jit.moves import lane, total
-from kraft.models.byte_transformer.habits import HABITS
-from kraft.models.byte_transformer.logits import chance_of, clamped, log_odds
+from kraft.models.byte_transformer.bias_correction import BIAS_CORRECTION
 from kraft.models.mixing.network import NO_EXIT
 from kraft.models.mixing.tree import FIRST_PAGE, MAX_PAGES
+from kraft.models.transformer.numba_backend.arithmetic import clamped, log_odds, sigmoid
 from kraft.support.parameters import bounded
 
 ENGINE, NETWORK, BIAS, FIRST_OTHER = range(4)
@@ -31,7 +31,7 @@ _GROUPS = 3 * _LEVELS, _LEVELS * _LEVELS, 5 * _LEVELS, 32
 _BY_LEAD, _BY_CONFIDENCE, _BY_EVIDENCE, _BY_NODE, SETS = np.cumsum([0, *_GROUPS]).tolist()
 WEIGHT_UNIT = 1 / 128
 _NOTHING = FIRST_PAGE + MAX_PAGES
-_FADING = 1 - 1 / 128
+_LEAD_DECAY = 1 - 1 / 128
 
 BLENDER = np.dtype(
     [
@@ -42,28 +42,28 @@ BLENDER = np.dtype(
         ("masses", "f4", _NOTHING + 16),
         ("nodes", "f4", 32),
         ("children", "u2", (MAX_PAGES, 16)),
-        ("habits", HABITS),
+        ("correction", BIAS_CORRECTION),
         ("pages", "i4"),
         # The lead is the bits by which the network has lately beaten the engine.
-        *[(name, "f4") for name in ("lead", "rate", "boost", "settling")],
+        *[(name, "f4") for name in ("lead", "rate", "boost", "damping")],
     ]
 )
 
 
 @dataclass(frozen=True)
 class Rates:
-    """A weight learns at rate / 2**20 + boost / 2**10 / (its squared gradients + settling)."""
+    """A weight learns at rate / 2**20 + boost / 2**10 / (its squared gradients + damping)."""
 
     rate: int = bounded(300, 0, 1 << 16)
     boost: int = bounded(400, 0, 1 << 12)
-    settling: int = bounded(400, 1, 1 << 16)
+    damping: int = bounded(400, 1, 1 << 16)
     mild_prior: int = bounded(128, 1, 1 << 16)
-    """The counts that every byte starts with, in sixteenths, for each of the `habits`."""
+    """The counts that every byte starts with, in sixteenths, in each bias correction."""
     sharp_prior: int = bounded(5, 1, 1 << 16)
-    doubt: int = bounded(3, 0, 16)
+    mild_lead: int = bounded(3, 0, 16)
     """The bits by which the mild correction leads at first."""
     memory_bits: int = bounded(11, 1, 12)
-    """Counts fade over two to this many bytes."""
+    """Counts decay over two to this many bytes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +86,16 @@ class Blend:
         blender, rates = blenders[0], self.rates
         blender["weights"] = self.weights.ravel() * WEIGHT_UNIT
         blender["rate"], blender["boost"] = rates.rate / 2**20, rates.boost / 2**10
-        blender["settling"] = rates.settling
-        habits = blender["habits"]
-        habits["mild_prior"], habits["sharp_prior"] = rates.mild_prior / 16, rates.sharp_prior / 16
-        habits["doubt"], habits["fading"] = rates.doubt, 1 - 1 / (1 << rates.memory_bits)
+        blender["damping"] = rates.damping
+        correction = blender["correction"]
+        correction["mild_prior"], correction["sharp_prior"] = (
+            rates.mild_prior / 16,
+            rates.sharp_prior / 16,
+        )
+        correction["mild_lead"], correction["decay"] = (
+            rates.mild_lead,
+            1 - 1 / (1 << rates.memory_bits),
+        )
         used = (state["routes"][:, :, None] == np.arange(NO_EXIT)).any(1)
         blender["children"] = np.where(used, state["targets"], _NOTHING)
         blender["pages"] = np.flatnonzero(used.any(1))[-1] + 1
@@ -135,7 +141,7 @@ def decide(
 ) -> int:
     """Write `bit` or read one, learn from it, and return it. The caller sets the other inputs.
 
-    `engine` is the engine's chance of a one, and `masses` are the network's of a one and a zero.
+    `engine` is the engine's probability of a one. `masses` are the network's of a one and a zero.
     """
     inputs = blender.inputs
     inputs[ENGINE] = log_odds(engine, f32(1) - engine)
@@ -153,18 +159,18 @@ def decide(
     weights = splat(f32(0))
     for first in sets:
         weights += load(blender.weights, first)
-    chance = chance_of(total(weights * x))
-    bit = code_bit(coder, buffer, u64(i64(chance * f32(65534)) + 1), bit, decoding)
+    probability = sigmoid(total(weights * x))
+    bit = code_bit(coder, buffer, u64(i64(probability * f32(65534)) + 1), bit, decoding)
     renormalise(coder, buffer, decoding)
 
-    gradient = x * (f32(bit) - chance)
+    gradient = x * (f32(bit) - probability)
     for first in sets:
         seen = load(blender.squares, first) + gradient * gradient
         store(blender.squares, first, seen)
-        step = blender.boost / (seen + blender.settling) + blender.rate
+        step = blender.boost / (seen + blender.damping) + blender.rate
         moved = load(blender.weights, first) + gradient * step
         store(blender.weights, first, clamped(moved))
     sign = f32(2 * bit - 1)
-    gain = log_odds(chance_of(other * sign), chance_of(own * sign))
-    blender.lead = blender.lead * f32(_FADING) + gain
+    gain = log_odds(sigmoid(other * sign), sigmoid(own * sign))
+    blender.lead = blender.lead * f32(_LEAD_DECAY) + gain
     return bit

@@ -1,4 +1,4 @@
-"""Run a small network over one stream without PyTorch, whose overhead would outweigh its work."""
+"""Run a byte transformer on the Numba back end. PyTorch's overhead would outweigh its work."""
 
 import functools
 from collections.abc import Iterator
@@ -7,19 +7,50 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kraft.jit import Array, f32, inline, kernel
 from kraft.jit.arenas import aligned_zeros
-from kraft.models.byte_transformer.attention import SCRATCH, TILE, Memory
-from kraft.models.byte_transformer.forward import MATRIX, NO_GAINS, SIZES, Packed, Schedule, predict
+from kraft.jit.lanes import convert, load, splat, store
 from kraft.models.byte_transformer.network import SYMBOLS, Architecture, Network
-from kraft.models.byte_transformer.taps import tap_table
-from kraft.models.llm.angles import rotation_table
-from kraft.models.llm.constants import query_levels, sharpness
-from kraft.models.llm.pattern import Pattern
+from kraft.models.byte_transformer.taps import tap_row, tap_table
 from kraft.models.piece import Bytes
+from kraft.models.transformer.numba_backend.attention import SCRATCH, TILE, KvCache
+from kraft.models.transformer.numba_backend.forward import (
+    MATRIX,
+    NO_GAINS,
+    SIZES,
+    Packed,
+    Schedule,
+    run_layers,
+)
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.rope import rotation_table
+from kraft.models.transformer.shape import query_levels, score_scale
 
 STRETCH = 1 << 12
 """The positions in a schedule, which is also the most that one call of a kernel works on."""
 _KEPT_SCHEDULES = 5
+
+
+@inline
+def _embed(packed: Packed, state: Array, history: Bytes, start: int, position: int) -> None:
+    """The embedding is the first matrix, and lies a row at a time."""
+    width = packed.sizes[0].width
+    for index in range(0, width, 16):
+        store(state, index, splat(f32(0)))
+    for tap in range(len(packed.taps)):
+        row = tap_row(packed.taps[tap], history, start, position)
+        for index in range(0, width, 16):
+            part = convert(load(packed.weights, row * width + index), f32) * packed.reals[row]
+            store(state, index, load(state, index) + part)
+
+
+@kernel
+def predict(
+    packed: Packed, schedule: Schedule, cache: KvCache, history: Bytes, start: int, position: int
+) -> None:
+    """Leave in `result` the logits of the byte at `position` of the stream at `history[start]`."""
+    _embed(packed, cache.scratch[0].state, history, start, position)
+    run_layers(packed, schedule, cache, position)
 
 
 def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
@@ -29,7 +60,7 @@ def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 def _ring(pattern: Pattern) -> int:
-    """How many blocks take turns in memory, between the global ones and their moved copies."""
+    """How many blocks take turns in the cache, between the global ones and their moved copies."""
     return pattern.horizon - pattern.globals if pattern.randoms else pattern.window
 
 
@@ -62,7 +93,7 @@ def _pack(network: Network) -> Packed:
     numbers = {
         **vars(shape),
         "query_levels": query_levels(shape.head_size),
-        "sharpness": sharpness(shape.head_size),
+        "score_scale": score_scale(shape.head_size),
         "block": pattern.block,
         "slots": _slots(pattern),
         "global_slots": pattern.globals * pattern.block,
@@ -104,13 +135,13 @@ def stream_bytes(architecture: Architecture) -> int:
 
 
 class Executor:
-    """It never changes, so threads share it. Each has a `Memory` of its own."""
+    """It never changes, so threads share it. Each has a `KvCache` of its own."""
 
     def __init__(self, network: Network) -> None:
         self.network, self.packed = network, _pack(network)
         self._schedule = functools.lru_cache(_KEPT_SCHEDULES)(functools.partial(_schedule, network))
 
-    def new_memory(self) -> Memory:
+    def new_cache(self) -> KvCache:
         shape = self.network.architecture.shape
         heads = shape.layers * shape.key_heads
         slots = heads * _slots(self.network.architecture.pattern)
@@ -118,7 +149,7 @@ class Executor:
         key_steps, value_steps, peaks = (
             aligned_zeros(n, np.float32) for n in (slots, slots, heads)
         )
-        return Memory(keys, key_steps, values, value_steps, peaks, aligned_zeros(1, SCRATCH))
+        return KvCache(keys, key_steps, values, value_steps, peaks, aligned_zeros(1, SCRATCH))
 
     def stretches(self, size: int) -> Iterator[tuple[Schedule, int, int]]:
         """Cut `size` bytes into runs that one schedule serves: it, their start and their stop."""
@@ -130,10 +161,10 @@ class Executor:
 
     def logits(self, data: Bytes) -> Iterator[NDArray[np.float32]]:
         """The logits of each byte in turn. The caller may then still write that byte."""
-        memory = self.new_memory()
-        result = memory.scratch["result"][0, :SYMBOLS]
+        cache = self.new_cache()
+        result = cache.scratch["result"][0, :SYMBOLS]
         for schedule, start, stop in self.stretches(len(data)):
             origin = start - schedule.first
             for index in range(start, stop):
-                predict(self.packed, schedule, memory, data, origin, index - origin)
+                predict(self.packed, schedule, cache, data, origin, index - origin)
                 yield result.copy()

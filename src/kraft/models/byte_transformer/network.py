@@ -1,4 +1,4 @@
-"""A learned network: its architecture and its quantised weights, all within bounds."""
+"""A byte transformer: its architecture and its quantised weights, all within bounds."""
 
 import math
 from dataclasses import dataclass
@@ -10,17 +10,15 @@ from numpy.typing import NDArray
 from kraft.errors import ModelError
 from kraft.models.byte_transformer import taps as tapping
 from kraft.models.byte_transformer.taps import MAX_TAPS, Tap, Triple
-from kraft.models.llm.angles import TURN_BITS
-from kraft.models.llm.constants import BYTE_LEVELS, SMALLEST_PEAK
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.shape import MAX_WEIGHT, Shape
 from kraft.models.piece import Bytes
+from kraft.models.transformer.numba_backend.arithmetic import MAX_TERMS
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.rope import TURN_BITS
+from kraft.models.transformer.shape import BYTE_LEVELS, MAX_WEIGHT, SMALLEST_PEAK, Shape
 
 SYMBOLS = 256
 GRAIN = 16
 """Every size is a multiple of this, so that it fills whole vectors."""
-MAX_TERMS = 1024
-"""So many products of an activation and a weight add up to less than 2**31."""
 MAX_LAYERS = 16
 MAX_PARAMETERS = 1 << 24
 MAX_SPAN = 1 << 13
@@ -32,7 +30,7 @@ _STEP_RANGE = SMALLEST_PEAK / (BYTE_LEVELS + 1), MAX_WEIGHT / BYTE_LEVELS
 
 @dataclass(frozen=True)
 class Architecture:
-    """The exact engine's transformer over bytes, whose input is the sum of its taps' rows."""
+    """The exact transformer over bytes, whose input is the sum of its taps' rows."""
 
     shape: Shape
     pattern: Pattern
@@ -119,7 +117,7 @@ def _within_bounds(name: str, tensor: NDArray[Any]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """The tensors are named and laid out as those of `neural.weights.Weights`."""
+    """The tensors are named and laid out as those of `torch_backend.forward.Weights`."""
 
     architecture: Architecture
     tensors: dict[str, NDArray[Any]]

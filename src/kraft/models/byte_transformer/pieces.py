@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kraft.models.byte_transformer.predictor import Learned
+from kraft.models.byte_transformer.predictor import Blended
 from kraft.models.piece import Bytes, EncodePieces, Piece, Progress, scaled, silenced
 from kraft.models.primed.pieces import PieceEncoder
 from kraft.models.spans import coded_size
@@ -20,8 +20,8 @@ _TEXT_ALLOWANCE = 1.2
 
 
 @dataclass(frozen=True)
-class LearnedEncoder(PieceEncoder):
-    primed: Learned
+class BlendedEncoder(PieceEncoder):
+    primed: Blended
 
     @property
     def image_bytes(self) -> int:

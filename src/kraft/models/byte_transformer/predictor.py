@@ -1,4 +1,4 @@
-"""A primed engine and a network that code together, in the forms of `trained.primed`."""
+"""Primed mixing and a byte transformer that code together, in the forms of `primed.primed`."""
 
 import functools
 import os
@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.coders import range_steps
+from kraft.coders.batch_steps import finish_one, start_all
 from kraft.coders.range_steps import Buffer, Coder
 from kraft.jit import Array, kernel
 from kraft.models.byte_transformer.blend import Blend
@@ -49,11 +49,6 @@ _turns = weakref.WeakValueDictionary()
 
 
 @kernel
-def _start(coder: Coder, buffer: Buffer, decoding: bool) -> None:
-    range_steps.start(coder, buffer, decoding)
-
-
-@kernel
 def _open(coder: Coder, buffer: Buffer, usual: int, kind: int, decoding: bool) -> int:
     return workspace.open_code(coder, buffer, usual, kind, decoding)
 
@@ -66,18 +61,18 @@ def _forget(tables: Tables, journal: Journal, primed: Array) -> None:
 class _Workspace(Workspace):
     """Under an image model, a short record is exactly one image."""
 
-    def __init__(self, learned: "Learned") -> None:
-        super().__init__(learned.engine.fork(MAX_BYTES + 1), learned.framing)
-        self._executor, self._new_blender = learned.executor, learned.new_blender
-        self._memory = learned.executor.new_memory()
-        self._image_bytes = learned.network.architecture.image_bytes
+    def __init__(self, blended: "Blended") -> None:
+        super().__init__(blended.engine.fork(MAX_BYTES + 1), blended.framing)
+        self._executor, self._new_blender = blended.executor, blended.new_blender
+        self._cache = blended.executor.new_cache()
+        self._image_bytes = blended.network.architecture.image_bytes
         self.spent = _NO_METER
 
     def _code(
         self, framing: Framing, length: int, line_end: int, buffer: Buffer, decoding: bool
     ) -> tuple[int, int]:
         tables, journal, primed, data, coder = self._state
-        walker = Walker(tables, journal, self._memory, self._new_blender(), True)
+        walker = Walker(tables, journal, self._cache, self._new_blender(), True)
         line_end = _open(coder, buffer, framing.usual_line_end, line_end, decoding)
         sized = framing == KNOWN_SIZE
         if sized and length > MAX_BYTES:
@@ -101,7 +96,7 @@ class _Workspace(Workspace):
         return super().decode(code, self._image_bytes or None if size is None else size)
 
 
-class Learned(Primed):
+class Blended(Primed):
     """Long data is cut into segments, each coded from the primed state on a thread of its own."""
 
     codec = Codec.LEARNED
@@ -149,14 +144,14 @@ class Learned(Primed):
     ) -> int:
         """Code one segment, and return the length of an encoder's code."""
         engine, coder = self.engine.fork(len(data)), np.zeros(3, np.uint64)
-        journal, memory = journal_for(engine, 1), self.executor.new_memory()
-        walker = Walker(engine.tables, journal, memory, self.new_blender(), False)
-        _start(coder, buffer, decoding)
+        journal, cache = journal_for(engine, 1), self.executor.new_cache()
+        walker = Walker(engine.tables, journal, cache, self.new_blender(), False)
+        start_all(coder[None], buffer[None], decoding)
         rest = KNOWN_SIZE, len(data), coder, buffer, decoding, spent
         for schedule, start, stop in self.executor.stretches(len(data)):
             code_stretch(walker, self.executor.packed, data, schedule, start, stop, *rest)
             progress(stop - start)
-        return 0 if decoding else workspace.finish(coder, buffer)
+        return 0 if decoding else finish_one(coder, buffer)
 
     def _on_threads(
         self, tasks: list[Callable[[Progress], Result]], progress: Progress, threads: int

@@ -18,12 +18,12 @@ def continued(
     """`prefix`, then bytes that are drawn until there are `size` in all or one equals `end`."""
     if not 0 <= temperature < math.inf:
         raise ValueError(f"temperature must be 0 or more, not {temperature}")
-    data, chance = np.zeros(size, np.uint8), np.random.default_rng(seed)
+    data, rng = np.zeros(size, np.uint8), np.random.default_rng(seed)
     data[: len(prefix)] = np.frombuffer(prefix, np.uint8)
     for index, logits in enumerate(executor.logits(data)):
         if index >= len(prefix):
             # Under Gumbel noise, each logit is the greatest with its softmax probability.
-            data[index] = np.argmax(logits + temperature * chance.gumbel(size=SYMBOLS))
+            data[index] = np.argmax(logits + temperature * rng.gumbel(size=SYMBOLS))
             if data[index] == end:
                 return data[:index]
     return data

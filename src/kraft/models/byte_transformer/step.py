@@ -5,10 +5,9 @@ from typing import NamedTuple
 from kraft.coders.range_steps import Buffer, Coder, bits_spent
 from kraft.jit import Array, Record, f32, i64, inline, kernel, u64
 from kraft.jit.lanes import splat, store
-from kraft.models.byte_transformer import blend, habits
-from kraft.models.byte_transformer.attention import Memory
+from kraft.models.byte_transformer import bias_correction, blend
 from kraft.models.byte_transformer.blend import DEEP, FIRST, FIRST_OTHER, GATE
-from kraft.models.byte_transformer.forward import Packed, Schedule, predict
+from kraft.models.byte_transformer.executor import predict
 from kraft.models.mixing import gate, network
 from kraft.models.mixing import step as engine
 from kraft.models.mixing.features import STEP
@@ -18,6 +17,8 @@ from kraft.models.mixing.step import Tables
 from kraft.models.mixing.tree import FIRST_PAGE
 from kraft.models.piece import Bytes
 from kraft.models.primed.workspace import UNFINISHED, Framing, code_flag
+from kraft.models.transformer.numba_backend.attention import KvCache
+from kraft.models.transformer.numba_backend.forward import Packed, Schedule
 
 _OTHERS = 16 - FIRST_OTHER
 
@@ -27,7 +28,7 @@ class Walker(NamedTuple):
 
     tables: Tables
     journal: Journal
-    memory: Memory
+    cache: KvCache
     blender: Array
     short: bool
     """Whether the engine's weights rest, and the journal keeps all its other changes."""
@@ -40,13 +41,13 @@ def _ask_gate(walker: Walker, coder: Coder, buffer: Buffer, byte: int, decoding:
     match = state.memory.matches[0]
     if match.length < state.gate.length:
         return gate.UNASKED
-    chance = gate.miss_chance(state.gate, walker.tables.records, state.tracker.features, match)
-    if chance > state.gate.chance or match.expected == NO_BYTE:
+    probability = gate.miss_chance(state.gate, walker.tables.records, state.tracker.features, match)
+    if probability > state.gate.chance or match.expected == NO_BYTE:
         return gate.OPEN
     own, blender.masses[match.expected] = blender.masses[match.expected], 0
     store(blender.inputs, 0, splat(f32(0)))
     masses, missed = (blend.weigh_pages(blender), own), i64(match.expected != byte)
-    odds = f32(chance) * f32(2.0**-16)
+    odds = f32(probability) * f32(2.0**-16)
     return gate.HIT + blend.decide(
         blender, odds, masses, GATE, 0, 0, coder, buffer, missed, decoding
     )
@@ -54,18 +55,18 @@ def _ask_gate(walker: Walker, coder: Coder, buffer: Buffer, byte: int, decoding:
 
 @inline
 def _evidence(state: Record, node: int) -> int:
-    """How far the first match is trusted if it backs a side here, and how many contexts know."""
+    """The first match's confidence if it predicts this bit, and how many contexts have counts."""
     net, known = state.net, 0
     contexts = i64(net.context_count)
     for context in range(min(contexts, 32)):
         known += i64(state.tracker.features[STEP]) >> 32 + context & 1
     backed = net.input_count > contexts and net.votes[contexts * 16 + node] != 0
-    trust = 1 + (i64(state.memory.matches[0].trust) >> 4) if backed else 0
-    return trust * 8 + min(max(7 - contexts + known, 0), 7)
+    confidence = 1 + (i64(state.memory.matches[0].trust) >> 4) if backed else 0
+    return confidence * 8 + min(max(7 - contexts + known, 0), 7)
 
 
 @inline
-def _code_exit(
+def _code_symbol(
     walker: Walker, page: int, coder: Coder, buffer: Buffer, way: int, decoding: bool
 ) -> int:
     state, blender = walker.tables.state[0], walker.blender[0]
@@ -77,16 +78,16 @@ def _code_exit(
         for other in range(min(count, _OTHERS)):
             blender.inputs[FIRST_OTHER + other] = net.inputs[(count - 1 - other) * 16 + node]
         masses, bit = (blender.nodes[2 * node + 1], blender.nodes[2 * node]), way >> 3 - depth & 1
-        evidence, chance = _evidence(state, node), net.mixed[node]
+        evidence, probability = _evidence(state, node), net.mixed[node]
         node += node + blend.decide(
-            blender, chance, masses, place, node, evidence, coder, buffer, bit, decoding
+            blender, probability, masses, place, node, evidence, coder, buffer, bit, decoding
         )
     net.exit = node - 16
     return node - 16
 
 
 @inline
-def _spell(walker: Walker, coder: Coder, buffer: Buffer, byte: int, decoding: bool) -> int:
+def _code_by_tree(walker: Walker, coder: Coder, buffer: Buffer, byte: int, decoding: bool) -> int:
     tables, page = walker.tables, 0
     state = tables.state[0]
     engine.aim_at_first_page(state, tables.slots)
@@ -98,7 +99,7 @@ def _spell(walker: Walker, coder: Coder, buffer: Buffer, byte: int, decoding: bo
             network.learn(state.net, tables.slots, tables.weights)
         engine.prepare(tables, page)
         way = i64(state.routes[u64(page), u64(byte)])
-        target = i64(state.targets[page, _code_exit(walker, page, coder, buffer, way, decoding)])
+        target = i64(state.targets[page, _code_symbol(walker, page, coder, buffer, way, decoding)])
         if target < FIRST_PAGE:
             return target
         page = target - FIRST_PAGE
@@ -114,7 +115,7 @@ def _code_byte(walker: Walker, coder: Coder, buffer: Buffer, byte: int, decoding
         byte = guess
     else:
         engine.refute(match, verdict)
-        byte = _spell(walker, coder, buffer, byte, decoding)
+        byte = _code_by_tree(walker, coder, buffer, byte, decoding)
     engine.take_in(walker.tables, byte, guess, verdict, walker.journal)
     if not walker.short:
         walker.journal.places[0] = 0
@@ -142,17 +143,19 @@ def code_stretch(
     """
     origin, blender = start - schedule.first, walker.blender[0]
     if start == origin:
-        habits.forget(blender.habits)
+        bias_correction.forget(blender.correction)
     for index in range(start, stop):
-        predict(packed, schedule, walker.memory, data, origin, index - origin)
-        habits.weigh_bytes(blender.habits, walker.memory.scratch[0].result, blender.masses)
+        predict(packed, schedule, walker.cache, data, origin, index - origin)
+        bias_correction.weigh_bytes(
+            blender.correction, walker.cache.scratch[0].result, blender.masses
+        )
         byte = i64(data[index]) if index < length else max(framing.terminator, 0)
         byte = data[index] = _code_byte(walker, coder, buffer, byte, decoding)
-        habits.count(blender.habits, byte)
+        bias_correction.count(blender.correction, byte)
         if index < len(spent):
             spent[index] = bits_spent(coder)
         if byte == framing.terminator and code_flag(
-            coder, buffer, framing.end_chance, index == length, decoding
+            coder, buffer, framing.end_probability, index == length, decoding
         ):
             return index
     return UNFINISHED

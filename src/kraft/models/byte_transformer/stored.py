@@ -1,4 +1,4 @@
-"""The body of a learned model's file: the network, the blend, and a primed model's body."""
+"""The body of a byte transformer's file: the network, the blend, and a primed model's body."""
 
 import math
 import struct
@@ -13,12 +13,12 @@ from kraft.jit import readonly
 from kraft.models.byte_transformer.blend import SETS, Blend, Rates
 from kraft.models.byte_transformer.network import MAX_IMAGE_BYTES, SYMBOLS, Architecture, Network
 from kraft.models.byte_transformer.taps import MAX_TAPS, Tap
-from kraft.models.llm.angles import TURN_BITS
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.shape import Shape
 from kraft.models.primed.primed import no_limit
 from kraft.models.tensors import lossless, planes
 from kraft.models.tensors.elements import BYTE, FLOAT32
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.rope import TURN_BITS
+from kraft.models.transformer.shape import Shape
 from kraft.support.parameters import read_numbers, write_numbers
 from kraft.support.wire import Fields, varints
 

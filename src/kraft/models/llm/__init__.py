@@ -1,1 +1,1 @@
-"""Transformers whose predictions are the same, bit for bit, on every machine."""
+"""Compress text by a pretrained LLM (Delétang et al., 2023), corrected by an adaptive model."""

@@ -20,9 +20,9 @@ from kraft.errors import ModelError
 from kraft.jit.cache import cache_folder
 from kraft.models.llm.header import DIGEST_BYTES, Identity
 from kraft.models.llm.model import LanguageModel
-from kraft.models.llm.shape import Shape
 from kraft.models.llm.vocabulary import Vocabulary
-from kraft.models.llm.weights import Weights
+from kraft.models.transformer.shape import Shape
+from kraft.models.transformer.torch_backend.forward import Weights
 
 
 def _entry(digest: bytes) -> Path:

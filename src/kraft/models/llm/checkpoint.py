@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from kraft.errors import ModelError
 from kraft.models.llm.llama import Config, check_family, quantise_checkpoint
 from kraft.models.llm.vocabulary import Vocabulary
-from kraft.models.llm.weights import Weights
+from kraft.models.transformer.torch_backend.forward import Weights
 
 CONFIG, _TOKENIZER = "config.json", "tokenizer.json"
 _WEIGHTS, _INDEX = "model*.safetensors", "model.safetensors.index.json"

@@ -75,13 +75,13 @@ def _gaps(data: bytes, width: int | None) -> Iterator[tuple[bytes, bytes]]:
         yield gap[0], SPACE if soft else LINE_FEED if breaks else gap[0]
 
 
-def _spelled_out(gap: bytes) -> list[tuple[bytes, bytes]]:
+def _simple_gaps(gap: bytes) -> list[tuple[bytes, bytes]]:
     return [(each, each[-1:]) for each in _SIMPLE_GAP.findall(gap)]
 
 
 def _choose_forms(uses: Counter[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    """The gaps that get a number: the common ones, and those from which the rest are spelled."""
-    simple = {each for gap, _ in uses for each in _spelled_out(gap)}
+    """The gaps that get a number: the common ones, and those from which the rest are built."""
+    simple = {each for gap, _ in uses for each in _simple_gaps(gap)}
     common = [
         each
         for each, count in uses.most_common()
@@ -104,7 +104,7 @@ def flow(data: bytes) -> Flowed:
         start = data.index(gap[0], done)
         text += data[done:start]
         done = start + len(gap[0])
-        for part in [gap] if gap in numbers else _spelled_out(gap[0]):
+        for part in [gap] if gap in numbers else _simple_gaps(gap[0]):
             text += part[1]
             choices.append(numbers[part])
     forms = spaces or [SPACE], breaks or [LINE_FEED]

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from kraft.errors import CorruptError
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.tuning import Tuning
+from kraft.models.transformer.pattern import Pattern
+from kraft.support.parameters import bounded, read_numbers, write_numbers
 from kraft.support.wire import Fields, varints
+
+_LARGEST = 4095
 
 DIGEST_BYTES = 16
 MAX_NAME_BYTES = 200
@@ -15,6 +17,39 @@ MAX_STREAMS = 1024
 MAX_SIZE = 1 << 26
 _NAME = re.compile(rb"\w[\w./-]*")
 """A name is shown as part of a command, so it holds nothing that a shell or terminal acts on."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The adaptive model's parameters. Their defaults are part of the format."""
+
+    # The search for earlier places with the same last tokens.
+    depth: int = bounded(16, 0, _LARGEST)
+    # Rates, in units of 2**-10, and the damping of the biases in 16ths.
+    logit_scale: int = bounded(1024, 0, _LARGEST)
+    logit_scale_rate: int = bounded(4, 0, _LARGEST)
+    bias_rate: int = bounded(20, 0, _LARGEST)
+    bias_boost: int = bounded(2000, 0, _LARGEST)
+    bias_damping: int = bounded(32, 0, _LARGEST)
+    table_rate: int = bounded(200, 0, _LARGEST)
+    # The base-2 logarithm of a candidate's mass starts as a sum of these, in 64ths.
+    unigram_penalty: int = bounded(672, 0, _LARGEST)
+    match_penalty: int = bounded(352, 0, _LARGEST)
+    per_length: int = bounded(32, 0, _LARGEST)
+    per_vote: int = bounded(32, 0, _LARGEST)
+    per_rival: int = bounded(24, 0, _LARGEST)
+    per_evidence: int = bounded(16, 0, _LARGEST)
+    per_old_surprisal: int = bounded(16, 0, _LARGEST)
+    per_surprisal: int = bounded(48, 0, _LARGEST)
+    per_visible: int = bounded(128, 0, _LARGEST)
+    per_uncertainty: int = bounded(8, 0, _LARGEST)
+
+    def to_bytes(self) -> bytes:
+        return write_numbers(self, Tuning())
+
+    @classmethod
+    def read(cls, fields: Fields) -> Self:
+        return read_numbers(fields, cls())
 
 
 class Identity(NamedTuple):

@@ -153,10 +153,10 @@ def _write(state: Record, out: Bytes, byte: int) -> None:
 
 @inline
 def _write_gap(state: Record, out: Bytes, hard: int, form: int) -> None:
-    width, spelling, wraps = state.column, state.forms[hard, form], False
-    for index in range(i64(spelling[0])):
-        _write(state, out, spelling[1 + index])
-        wraps |= spelling[1 + index] == 10
+    width, stored, wraps = state.column, state.forms[hard, form], False
+    for index in range(i64(stored[0])):
+        _write(state, out, stored[1 + index])
+        wraps |= stored[1 + index] == 10
     if hard:
         state.recent[0], state.recent[2], state.recent[3] = 0, form, state.recent[2]
         state.last_width = state.widest = 0

@@ -12,21 +12,19 @@ from numpy.typing import NDArray
 
 from kraft.errors import CorruptError, ModelError
 from kraft.models.llm import layout
-from kraft.models.llm.adaptive import MAX_TOKEN_BYTES
 from kraft.models.llm.flow import flow
 from kraft.models.llm.header import DIGEST_BYTES, MAX_SIZE, Header, Identity, Plan
-from kraft.models.llm.levels import LEVELS, plan_for
-from kraft.models.llm.tokens import Walk, memory_needed
-from kraft.models.llm.transformer import checked_transformer
+from kraft.models.llm.token_coder import MAX_TOKEN_BYTES
 from kraft.models.llm.vocabulary import Vocabulary
-from kraft.models.llm.weights import Weights
+from kraft.models.llm.walk import LEVELS, Walk, memory_needed, plan_for
 from kraft.models.piece import Bytes, Codec, EncodePieces, Piece, Progress, no_progress, silenced
 from kraft.models.spans import joined
+from kraft.models.transformer.torch_backend.forward import Weights, checked_transformer
 from kraft.support.wire import Fields
 
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\f\r\x1b"))
 _MIB = 1 << 20
-_SPELLED_AT_ONCE = 1 << 16
+_DETOKENISED_AT_ONCE = 1 << 16
 
 
 class Coded(NamedTuple):
@@ -39,7 +37,7 @@ class Coded(NamedTuple):
 
 
 def _is_text(data: bytes) -> bool:
-    """Whether a language model has a chance: at most a tenth is control codes or not UTF-8."""
+    """Whether a language model may gain: at most a tenth is control codes or not UTF-8."""
     readable = data.translate(None, _CONTROLS).decode(errors="ignore").encode()
     return len(readable) * 10 >= len(data) * 9
 
@@ -171,9 +169,9 @@ class LanguageModel:
                     report(done)
         tokens, lengths = walk.tokens, self.vocabulary.lengths
         if tokens.max() >= len(lengths) or lengths[tokens].sum() > size:
-            raise CorruptError(f"its tokens do not spell {size} bytes")
-        parts = np.array_split(tokens, 1 + len(tokens) // _SPELLED_AT_ONCE)
-        text = b"".join(self.vocabulary.spell(each.tolist()) for each in parts)
+            raise CorruptError(f"its tokens do not make {size} bytes")
+        parts = np.array_split(tokens, 1 + len(tokens) // _DETOKENISED_AT_ONCE)
+        text = b"".join(self.vocabulary.detokenise(each.tolist()) for each in parts)
         return layout.decode(header.layout, text, size)
 
     def _mebibytes(self, plan: Plan) -> int:

@@ -1,6 +1,6 @@
 """Tokens as strings of bytes. Only an encoder runs the tokenizer, and it checks the result.
 
-After the model's own tokens come 256 literals, one for each byte, so that any input has a spelling.
+After the model's own tokens come 256 literals, one for each byte, so that any input has tokens.
 """
 
 import hashlib
@@ -32,20 +32,20 @@ def _byte_level_alphabet() -> dict[int, int]:
     return dict(enumerate(others, 256))
 
 
-def _spellings(description: dict[str, Any]) -> dict[int, bytes]:
+def _token_bytes(description: dict[str, Any]) -> dict[int, bytes]:
     """They enter the model's hash, so those of a tokenizer that was accepted never change."""
     names: dict[str, int] = description["model"]["vocab"]
     if "ByteLevel" in json.dumps(description["decoder"]):
         alphabet = _byte_level_alphabet()
-        spelled = {i: x.translate(alphabet).encode("latin-1", "replace") for x, i in names.items()}
+        by_id = {i: x.translate(alphabet).encode("latin-1", "replace") for x, i in names.items()}
     else:
-        spelled = {
+        by_id = {
             i: bytes.fromhex(byte[1])
             if (byte := _BYTE_TOKEN.fullmatch(name))
             else name.replace(_SPACE_MARK, " ").encode()
             for name, i in names.items()
         }
-    return spelled | {each["id"]: each["content"].encode() for each in description["added_tokens"]}
+    return by_id | {each["id"]: each["content"].encode() for each in description["added_tokens"]}
 
 
 def _without_additions(part: Any) -> Any:
@@ -67,20 +67,20 @@ class Vocabulary:
     def __init__(self, description: str, size: int, start: int) -> None:
         self.description, self.size, self.start = description, size, start
         try:
-            spelled = _spellings(json.loads(description))
+            by_id = _token_bytes(json.loads(description))
         except (ValueError, KeyError, TypeError, AttributeError):
             raise ModelError("its tokenizer.json does not describe a BPE tokenizer") from None
         if not (isinstance(start, int) and 0 <= start < size):
             raise ModelError(f"its first token, {start!r}, is not in its vocabulary")
-        self.spellings = [spelled.get(token, b"") for token in range(size)]
-        self.spellings += [bytes([byte]) for byte in range(256)]
-        self.lengths = np.array([len(each) for each in self.spellings])
-        single = {x[0]: i for i, x in reversed(list(enumerate(self.spellings))) if len(x) == 1}
+        self.token_bytes = [by_id.get(token, b"") for token in range(size)]
+        self.token_bytes += [bytes([byte]) for byte in range(256)]
+        self.lengths = np.array([len(each) for each in self.token_bytes])
+        single = {x[0]: i for i, x in reversed(list(enumerate(self.token_bytes))) if len(x) == 1}
         self._for_byte = [single[byte] for byte in range(256)]
 
     def digest(self) -> bytes:
         """The SHA-256 of all that decoding needs."""
-        listed = b"".join(varints(len(each)) + each for each in self.spellings[: self.size])
+        listed = b"".join(varints(len(each)) + each for each in self.token_bytes[: self.size])
         return hashlib.sha256(varints(self.start) + listed).digest()
 
     @cached_property
@@ -95,11 +95,11 @@ class Vocabulary:
         tokenizer.encode_special_tokens = True
         return tokenizer
 
-    def spell(self, tokens: list[int]) -> bytes:
-        return b"".join(map(self.spellings.__getitem__, tokens))
+    def detokenise(self, tokens: list[int]) -> bytes:
+        return b"".join(map(self.token_bytes.__getitem__, tokens))
 
     def tokenise(self, data: bytes) -> Tokens:
-        """Tokens that spell `data` exactly, and no more of them than it has bytes."""
+        """Tokens whose bytes are exactly `data`, and no more of them than it has bytes."""
         tokens = array("i")
         for index, part in enumerate(_NOT_UTF8.split(data.decode(errors="surrogateescape"))):
             if index % 2:
@@ -112,8 +112,8 @@ class Vocabulary:
         """Halve `text` until the parts are short and the tokenizer leaves them as they are."""
         if len(text) <= _SLICE:
             found = self._tokenizer.encode(text, add_special_tokens=False).ids
-            usable = all(each < self.size and self.spellings[each] for each in found)
-            if usable and self.spell(found) == text.encode():
+            usable = all(each < self.size and self.token_bytes[each] for each in found)
+            if usable and self.detokenise(found) == text.encode():
                 return tokens.extend(found)
             if len(text) == 1:
                 return tokens.extend(self._for_byte[byte] for byte in text.encode())

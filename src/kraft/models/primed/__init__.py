@@ -1,1 +1,1 @@
-"""A mixing engine that was primed on samples, for records and small files."""
+"""Primed mixing: a context-mixing engine that has already learned from samples."""

@@ -72,7 +72,7 @@ class Primed:
     ) -> "Primed":
         framing = Framing(
             body.number("terminator", 0, 255),
-            body.number("chance of an end", 1, 65535),
+            body.number("probability of an end", 1, 65535),
             body.number("line end", 0, len(LINE_ENDS) - 1),
         )
         size = body.number("size of the samples", 0, min(most_samples, MAX_PRIMING))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kraft.coders import range_steps
+from kraft.coders.batch_steps import finish_one
 from kraft.coders.range_steps import CURSOR, SPAN, Buffer, Coder
 from kraft.jit import Array, i64, inline, kernel
 from kraft.models.mixing.engine import Engine
@@ -32,7 +33,7 @@ class Framing(NamedTuple):
     """How a model's records end."""
 
     terminator: int
-    end_chance: int
+    end_probability: int
     """How often in 65,536 the terminator is the end."""
     usual_line_end: int
 
@@ -47,8 +48,8 @@ def split_line_end(record: bytes) -> tuple[bytes, int]:
 
 
 @inline
-def code_flag(coder: Coder, buffer: Buffer, chance: int, bit: bool, decoding: bool) -> bool:
-    one = range_steps.code_bit(coder, buffer, chance, i64(bit), decoding)
+def code_flag(coder: Coder, buffer: Buffer, probability: int, bit: bool, decoding: bool) -> bool:
+    one = range_steps.code_bit(coder, buffer, probability, i64(bit), decoding)
     range_steps.renormalise(coder, buffer, decoding)
     return one == 1
 
@@ -85,7 +86,7 @@ def _code(
     decoding: bool,
 ) -> tuple[int, int]:
     """Encode `data[:length]` or decode into `data`. Return the length and the line end."""
-    terminator, end_chance, usual_line_end = framing
+    terminator, end_probability, usual_line_end = framing
     coded = UNFINISHED
     line_end = open_code(coder, buffer, usual_line_end, line_end, decoding)
     for index in range(MAX_BYTES + 1):
@@ -94,16 +95,13 @@ def _code(
             break
         byte = i64(data[index]) if index < length else terminator
         byte = data[index] = code_byte(tables, coder, buffer, byte, decoding, journal)
-        if byte == terminator and code_flag(coder, buffer, end_chance, index == length, decoding):
+        if byte == terminator and code_flag(
+            coder, buffer, end_probability, index == length, decoding
+        ):
             coded = index
             break
     forget(tables, journal, primed)
     return coded, line_end
-
-
-@kernel
-def finish(coder: Coder, buffer: Buffer) -> int:
-    return range_steps.finish(coder, buffer)
 
 
 def journal_for(engine: Engine, size: int) -> Journal:
@@ -138,7 +136,10 @@ class Workspace:
 
     def encode(self, data: bytes, *, sized: bool = False) -> bytes | None:
         """The code, or None if `data` or its code is not short."""
-        if self._write(data, sized) and (length := finish(self._coder, self._buffer)) <= MAX_BYTES:
+        if (
+            self._write(data, sized)
+            and (length := finish_one(self._coder, self._buffer)) <= MAX_BYTES
+        ):
             return self._buffer[:length].tobytes()
         return None
 

@@ -14,17 +14,15 @@ import torch
 
 from kraft.models.byte_transformer.network import Architecture
 from kraft.training.neural import checkpoints
-from kraft.training.neural.augmenting import augmented
 from kraft.training.neural.checkpoints import Stage, State
 from kraft.training.neural.corpus import Corpus
-from kraft.training.neural.dataset import Dataset
+from kraft.training.neural.dataset import Dataset, augmented
 from kraft.training.neural.design import MAX_EPOCHS, design
 from kraft.training.neural.learner import Learner, Source
-from kraft.training.neural.optimiser import Rates, new_moments
+from kraft.training.neural.optimiser import Rates, new_moments, propose
 from kraft.training.neural.parameters import Folding
 from kraft.training.neural.settings import Settings
 from kraft.training.neural.transformer import Matrices, bits_per_byte
-from kraft.training.neural.tuning import propose
 
 _TRIALS_SHARE = 0.2
 _LEAST_STEPS = 16

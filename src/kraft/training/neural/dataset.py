@@ -22,6 +22,9 @@ _HELD_BACK_SHARE = 0.1
 _HELD_BACK_PER_SECOND, _HELD_BACK_BYTES = 500, (16_000, 200_000)
 _VALIDATION_SHARE = 1 / 4
 
+_COPIES, _MOST_BYTES = 8, 1 << 24
+_FARTHEST_SHIFT = 2
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -70,15 +73,15 @@ def gather(samples: Iterable[Any], extra: Iterable[Any], seconds: float, seed: i
     for given in samples, extra:
         if isinstance(given, bytes | bytearray | memoryview | str):
             raise TypeError("give a list of samples, not one string; try data.splitlines()")
-    rest, chance, check = iter(samples), random.Random(seed), ImageCheck()
+    rest, rng, check = iter(samples), random.Random(seed), ImageCheck()
     first = list(itertools.islice(rest, 1))
     are_images = any(getattr(each, "ndim", 0) >= 2 for each in first)
 
     def share(given: Iterable[Any], name: str, least: int) -> tuple[list[bytes], int]:
         if not are_images:
-            return collect(_in_parts(given), _MOST_TEXT, chance, least=least)
+            return collect(_in_parts(given), _MOST_TEXT, rng, least=least)
         images = (check(np.asarray(each), f"{name} {n}") for n, each in enumerate(given))
-        return collect(images, _MOST_PIXELS, chance, MAX_IMAGE_BYTES, least=least)
+        return collect(images, _MOST_PIXELS, rng, MAX_IMAGE_BYTES, least=least)
 
     kept, count = share(itertools.chain(first, rest), "image", 0 if are_images else MIN_SAMPLES)
     if count < MIN_SAMPLES:
@@ -87,10 +90,38 @@ def gather(samples: Iterable[Any], extra: Iterable[Any], seconds: float, seed: i
         )
     if are_images:
         # Sets of images are often sorted by class. For records, the latest are the fairest test.
-        chance.shuffle(kept)
+        rng.shuffle(kept)
     least, most = _HELD_BACK_BYTES
     most = min(max(round(seconds * _HELD_BACK_PER_SECOND), least), most)
     cut = len(kept) - _held_back_count(kept, most)
     framing = choose_framing(kept[:: 1 + sum(map(len, kept)) // (_MOST_TEXT // 8)])
     others, validation = share(extra, "extra image", 0)[0], round(most * _VALIDATION_SHARE)
     return Dataset(count, kept[:cut], kept[cut:], others, check.shape, framing, validation)
+
+
+def _moved(stream: bytes, image: Triple, rng: random.Random) -> bytes:
+    """The image, shifted a little and perhaps mirrored."""
+    pixels = np.frombuffer(stream, np.uint8).reshape(image)
+    for axis in 0, 1:
+        shift = rng.randint(-_FARTHEST_SHIFT, _FARTHEST_SHIFT)
+        pixels = pixels.take(np.arange(image[axis]) + shift, axis, mode="clip")
+    return pixels[:, :: rng.choice((1, -1))].tobytes()
+
+
+def _spliced(first: bytes, second: bytes, rng: random.Random) -> bytes:
+    """The start of one record, and the rest of another from about as far in, at a like byte.
+
+    If the second has no such byte, it gives only its terminator.
+    """
+    cut = rng.randrange(len(first))
+    return first[:cut] + second[second.find(first[cut], cut * len(second) // len(first)) :]
+
+
+def augmented(streams: list[bytes], image: Triple | None, seed: int) -> list[bytes]:
+    """Extra data made of the samples. A teacher labels it, so it need only be plausible."""
+    rng = random.Random(seed)
+    count = round(len(streams) * min(_COPIES, _MOST_BYTES / sum(map(len, streams))))
+    return [
+        _moved(each, image, rng) if image else _spliced(each, rng.choice(streams), rng)
+        for each in rng.choices(streams, k=count)
+    ]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from kraft.models.byte_transformer.network import SYMBOLS, Architecture
 from kraft.models.byte_transformer.taps import CHANNEL, COLUMN, OUTSIDE, ROW, Tap, Triple
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.shape import Shape
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.shape import Shape
 
 HEAD_SIZE = 32
 MAX_WIDTH = 256

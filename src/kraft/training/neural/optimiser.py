@@ -5,6 +5,7 @@ own works in bfloat16, which most processors multiply many times slower than flo
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,10 @@ _QUINTIC = 3.4445, -4.7750, 2.0315
 """Repeated, this odd polynomial takes any singular value from about 0.003 to 1 close to 1."""
 _ROUNDS = 5
 _TINY = 1e-10
+
+_REACH = 4.0
+"""Each rate is sought within this factor of its default."""
+_RANDOM_TRIALS = 3
 
 
 class Rates(NamedTuple):
@@ -67,3 +72,28 @@ def descend(
             unbiased = math.sqrt(1 - _SQUARE_MOMENTUM**step) / (1 - _MOMENTUM**step)
             rate = getattr(rates, name) * pace * unbiased
             parameter.addcdiv_(mean, square.sqrt().add_(_TINY), value=-rate)
+
+
+def propose(tried: Sequence[tuple[Rates, float]], seed: int) -> Rates:
+    """The rates to try after these, which gave those bits per byte. The defaults come first.
+
+    The study is built anew each time, so a checkpoint needs only the results.
+    """
+    if not tried:
+        return Rates()
+    import optuna
+
+    space: dict[str, optuna.distributions.BaseDistribution] = {
+        name: optuna.distributions.FloatDistribution(usual / _REACH, usual * _REACH, log=True)
+        for name, usual in Rates()._asdict().items()
+    }
+    sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sampler=sampler)
+    optuna.logging.set_verbosity(verbosity)
+    study.add_trials(
+        optuna.trial.create_trial(params=rates._asdict(), distributions=space, value=bits)
+        for rates, bits in tried
+    )
+    return Rates(**study.ask(space).params)

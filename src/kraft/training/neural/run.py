@@ -9,11 +9,10 @@ from time import monotonic
 import torch
 
 from kraft import __version__
-from kraft.models.llm.devices import chosen_device, reuse_freed_memory
+from kraft.models.transformer.torch_backend.devices import chosen_device, reuse_freed_memory
 from kraft.training.model import Model
 from kraft.training.neural import checkpoints
-from kraft.training.neural.assembly import assemble
-from kraft.training.neural.building import build_model
+from kraft.training.neural.building import assemble, build_model
 from kraft.training.neural.checkpoints import State
 from kraft.training.neural.course import Course
 from kraft.training.neural.dataset import Dataset

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kraft.models.byte_transformer.network import Architecture, Network
-from kraft.models.llm.constants import BYTE_LEVELS, SMALLEST_PEAK
-from kraft.models.llm.shape import MAX_WEIGHT
+from kraft.models.transformer.shape import BYTE_LEVELS, MAX_WEIGHT, SMALLEST_PEAK
 from kraft.training.neural.corpus import Batch
 from kraft.training.neural.parameters import LAYER_PARTS, Parameters
 from kraft.training.neural.transformer import Matrices, angles, bits_per_byte, logits, nats

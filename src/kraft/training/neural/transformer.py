@@ -1,4 +1,4 @@
-"""The learned network's forward pass in floats, for gradients.
+"""The byte transformer's forward pass in floats, for gradients.
 
 It reads the same `Architecture` and the same names of matrices as the exact engine. A block gathers
 only the blocks that it sees, so time and memory grow linearly with the length of a sequence.
@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from kraft.models.byte_transformer.network import Architecture
-from kraft.models.llm.angles import rotation_table, turn_rates, whole_angles
+from kraft.models.transformer.rope import rotation_table, turn_rates, whole_angles
 from kraft.training.neural.corpus import PADDING, Batch
 
 Matrices = dict[str, Tensor]

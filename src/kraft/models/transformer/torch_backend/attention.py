@@ -1,7 +1,7 @@
 """One layer's attention, for a batch of streams that advance together.
 
-Keys and values are kept as bytes, each token and head with a step of its own. The visible blocks
-lie side by side in slots, so a step gathers nothing. Every sum over keys is exact, so it does not
+The KV cache is int8, with a quantisation step for each token and head. The visible blocks lie
+side by side in slots, so a step gathers nothing. Every sum over keys is exact, so it does not
 matter which block has which slot.
 """
 
@@ -12,17 +12,28 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from kraft.models.llm.arithmetic import exp2_, integer_sum, rounded_rows, scalar
-from kraft.models.llm.constants import BYTE_LEVELS, SHARES, WEIGHT_BITS, query_levels, sharpness
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.rotary import Rotation
-from kraft.models.llm.shape import Shape
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.shape import (
+    BYTE_LEVELS,
+    SHARES,
+    WEIGHT_BITS,
+    Shape,
+    query_levels,
+    score_scale,
+)
+from kraft.models.transformer.torch_backend.arithmetic import (
+    Rotation,
+    exp2_,
+    integer_sum,
+    rounded_rows,
+    scalar,
+)
 
 _GROUP_NUMBERS = {"cpu": 1 << 22, "cuda": 1 << 28}
 """Streams are served in groups whose temporary tensors are about this large."""
 
 
-class Blocks(NamedTuple):
+class KvBlocks(NamedTuple):
     """Keys and values. The axes are stream, key head, token and channel."""
 
     keys: Tensor
@@ -40,7 +51,7 @@ class Blocks(NamedTuple):
     def tokens(self, first: int, count: int) -> Self:
         return type(self)(*(each.narrow(2, first, count) for each in self))
 
-    def fill(self, source: "Blocks") -> None:
+    def fill(self, source: "KvBlocks") -> None:
         for target, each in zip(self, source, strict=True):
             target.copy_(each)
 
@@ -53,7 +64,7 @@ def _kept_blocks(pattern: Pattern, length: int) -> tuple[int, int]:
 
 
 def cache_bytes(shape: Shape, pattern: Pattern, streams: int, length: int) -> int:
-    """The memory that all layers keep."""
+    """The size of the KV cache of all layers."""
     tokens = streams * pattern.block * sum(_kept_blocks(pattern, length))
     return tokens * shape.layers * shape.key_heads * 2 * (shape.head_size + 4)
 
@@ -66,7 +77,7 @@ def scratch_for(shape: Shape, pattern: Pattern, streams: int, device: torch.devi
 
 
 class Attention:
-    """Attention and its memory, for streams of at most `length` tokens."""
+    """Attention and its KV cache, for streams of at most `length` tokens."""
 
     def __init__(
         self,
@@ -79,19 +90,19 @@ class Attention:
     ) -> None:
         self._pattern, self._layer, self._scratch = pattern, layer, scratch
         self._slots, self._store = (
-            Blocks.empty(shape, streams, blocks * pattern.block, scratch.device)
+            KvBlocks.empty(shape, streams, blocks * pattern.block, scratch.device)
             for blocks in _kept_blocks(pattern, length)
         )
         self._slot_of: dict[int, int] = {}
         self._own_slot = 0
         self._peaks = self._slots.value_steps.new_zeros((streams, shape.key_heads, 1, 1))
         self._query_levels = query_levels(shape.head_size)
-        self._sharpness = scalar(sharpness(shape.head_size))
+        self._score_scale = scalar(score_scale(shape.head_size))
 
-    def _block(self, blocks: Blocks, place: int) -> Blocks:
+    def _block(self, blocks: KvBlocks, place: int) -> KvBlocks:
         return blocks.tokens(place * self._pattern.block, self._pattern.block)
 
-    def _stored(self, index: int) -> Blocks:
+    def _stored(self, index: int) -> KvBlocks:
         """Global blocks keep their places in the store, and the others take turns."""
         first, ring = self._pattern.globals, self._pattern.horizon - self._pattern.globals
         return self._block(self._store, index if index < first else first + (index - first) % ring)
@@ -117,19 +128,19 @@ class Attention:
         for block in range(self._pattern.globals):
             keys, steps, *values = self._stored(block)
             moved = rounded_rows(shift(keys * steps), BYTE_LEVELS)
-            self._block(self._slots, self._slot_of[block]).fill(Blocks(*moved, *values))
+            self._block(self._slots, self._slot_of[block]).fill(KvBlocks(*moved, *values))
 
     def __call__(
         self, queries: Tensor, keys: Tensor, values: Tensor, offset: int, unseen: Tensor
     ) -> Tensor:
-        """Remember and attend, for tokens from `offset` on in the open block.
+        """Cache and attend, for tokens from `offset` on in the open block.
 
         All three have the axes stream, head, token and channel, as has the result. `unseen` marks
         for each token the places in its block that come after it.
         """
         streams, _, count, size = queries.shape
         own = self._own_slot * self._pattern.block
-        fresh = Blocks(*rounded_rows(keys, BYTE_LEVELS), *rounded_rows(values, BYTE_LEVELS))
+        fresh = KvBlocks(*rounded_rows(keys, BYTE_LEVELS), *rounded_rows(values, BYTE_LEVELS))
         self._slots.tokens(own + offset, count).fill(fresh)
         peaks = torch.maximum(fresh.value_steps.cummax(2).values, self._peaks)
         self._peaks = peaks[:, :, -1:]
@@ -141,7 +152,7 @@ class Attention:
         seen = self._slots.tokens(0, len(self._slot_of) * self._pattern.block)
         numbers = seen.key_steps[0].numel() * max(size, 4 * grouped.shape[2] * count)
         group = max(_GROUP_NUMBERS[queries.device.type] // numbers, 1)
-        operands = whole, steps.mul_(self._sharpness), units, *seen
+        operands = whole, steps.mul_(self._score_scale), units, *seen
         attend = functools.partial(_attend, own, unseen, self._scratch)
         if group >= streams:
             mixed = attend(*operands)

@@ -1,6 +1,6 @@
-"""Rotary positions without a maths library, as precise at any position as at the first.
+"""Rotary position embeddings (RoPE; Su et al., 2021), without a maths library.
 
-An angle is a whole number of 2**-40 turns, so it wraps round exactly.
+An angle is a whole number of 2**-40 turns, so it wraps round exactly and never loses precision.
 """
 
 from decimal import Context, Decimal

@@ -1,4 +1,4 @@
-"""The steps of `neural.arithmetic` in vectors, for one position. They give the same bits.
+"""The steps of `torch_backend.arithmetic` in SIMD vectors, with the same bits, and log-odds.
 
 A row is `count` numbers from `start` on, and `count` is a multiple of sixteen.
 """
@@ -7,9 +7,9 @@ import math
 
 from kraft.jit import Array, f32, f64, i16, i32, inline, outline
 from kraft.jit.lanes import Vector, convert, load, reinterpret, splat, store
-from kraft.jit.moves import total
+from kraft.jit.moves import lane, total
 from kraft.jit.products import PAIR_BYTES, greatest, pair_products, rounded
-from kraft.models.llm.constants import (
+from kraft.models.transformer.shape import (
     BEND,
     LEVEL,
     MANTISSA,
@@ -17,6 +17,10 @@ from kraft.models.llm.constants import (
     NORM_LEVELS,
     SMALLEST_PEAK,
 )
+
+MAX_TERMS = 1024
+"""So many products of an activation and a weight add up to less than 2**31."""
+_LARGEST = 16.0
 
 
 @inline
@@ -64,3 +68,27 @@ def panel_product(panel: Array, place: int, factors: Array, start: int, count: i
             index = first + 2 * pair
             sums += pair_products(panel, place + index * (PAIR_BYTES // 2), factors, start + index)
     return sums
+
+
+@inline
+def clamped(numbers: Vector) -> Vector:
+    """No logit or weight goes further, so nothing overflows or sinks to a subnormal."""
+    return min(max(numbers, -_LARGEST), _LARGEST)
+
+
+@inline
+def _log2(numbers: Vector) -> Vector:
+    """Within 0.008. A float's bits are a linear logarithm, which a parabola corrects."""
+    bits = reinterpret(numbers, i32)
+    fraction = convert(bits & MANTISSA - 1, f32) * (1 / MANTISSA)
+    return convert((bits >> 23) - 127, f32) + (fraction + fraction * (1.0 - fraction) * 0.34375)
+
+
+@inline
+def log_odds(one: float, zero: float) -> float:
+    return f32(lane(_log2(splat(f32(one))) - _log2(splat(f32(zero))), 0))
+
+
+@inline
+def sigmoid(logit: float) -> float:
+    return f32(lane(1.0 / (exp2(clamped(splat(f32(-logit)))) + 1.0), 0))

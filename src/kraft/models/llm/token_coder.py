@@ -1,8 +1,8 @@
 """Code tokens by the transformer's logits, corrected by what the text has shown so far.
 
-The logits get a learned sharpness and a learned bias for each token. Their softmax is then mixed
-with the frequencies of the tokens so far, and with the guesses of `guesses.py`. All streams teach
-one model and share one range coder: they take turns, a token each.
+The logits get a learned scale (an inverse temperature) and a learned bias for each token. Their
+softmax is mixed with the unigram frequencies so far, and with the candidates of `match_model.py`.
+All streams teach one model and share one range coder: they take turns, a token each.
 """
 
 from typing import NamedTuple
@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.coders import range_steps
+from kraft.coders.batch_steps import finish_one
 from kraft.coders.range_steps import LOW, SPAN, Buffer, Coder
 from kraft.jit import Array, Record, f32, i32, i64, inline, kernel, u64
 from kraft.jit.lanes import WIDTH, convert, load, splat, store
 from kraft.jit.moves import lane, load_padded, total
-from kraft.models.llm import guesses
-from kraft.models.llm.guesses import LEVELS, LONGEST, ORDERS, mass_of, power_of_two, rarity
-from kraft.models.llm.tuning import Tuning
+from kraft.models.llm import match_model
+from kraft.models.llm.header import Tuning
+from kraft.models.llm.match_model import LEVELS, LONGEST, ORDERS, mass_of, power_of_two, surprisal
+from kraft.models.transformer.shape import LOG2_E
 
 MAX_TOKEN_BYTES = 4
 _SLOTS = 2.0**30
@@ -25,16 +27,15 @@ _SLOTS = 2.0**30
 _RUN = 256
 """The slots of so many symbols are summed together, which shortens the search."""
 _LOGIT_LIMIT = 1024.0
-_LOG2_E = 1.4426950408889634
 _MAX_HEAD_BITS = 22
 
 _STATE = np.dtype(
     [
-        ("memory", guesses.GUESSES),
-        ("common", "f4", (LEVELS, LEVELS)),
+        ("matcher", match_model.MATCH_MODEL),
+        ("unigram", "f4", (LEVELS, LEVELS)),
         ("coded", "i8"),
-        *[(name, "f4") for name in ("sharpness", "sharpness_rate", "common_doubt")],
-        *[(name, "f4") for name in ("bias_rate", "bias_boost", "bias_patience")],
+        *[(name, "f4") for name in ("logit_scale", "logit_scale_rate", "unigram_penalty")],
+        *[(name, "f4") for name in ("bias_rate", "bias_boost", "bias_damping")],
     ],
     align=True,
 )
@@ -46,7 +47,7 @@ class _Symbols(NamedTuple):
     biases: Array
     errors: Array
     counts: Array
-    chances: Array
+    probabilities: Array
     slots: Array
     run_slots: Array
 
@@ -55,7 +56,7 @@ class _Places(NamedTuple):
     """The streams end to end, each after a margin, and the chains through them."""
 
     history: Array
-    rarities: Array
+    surprisals: Array
     heads: Array
     links: Array
 
@@ -70,45 +71,45 @@ def _logits_at(logits: Array, start: int) -> Array:
 
 @inline
 def _softmax(state: Record, symbols: _Symbols, logits: Array) -> tuple[float, float]:
-    """Fill in the chances. Return the greatest, and the mean logit."""
-    chances, gain = symbols.chances, state.sharpness * f32(_LOG2_E)
+    """Fill in the probabilities. Return the greatest, and the mean logit."""
+    probabilities, gain = symbols.probabilities, state.logit_scale * f32(LOG2_E)
     peaks = splat(f32(-np.inf))
-    for start in range(0, len(chances), WIDTH):
+    for start in range(0, len(probabilities), WIDTH):
         exponents = _logits_at(logits, start) * gain + load(symbols.biases, start)
-        store(chances, start, exponents)
+        store(probabilities, start, exponents)
         peaks = max(peaks, exponents)
     peak = lane(peaks, 0)
     for index in range(1, WIDTH):
         peak = max(peak, lane(peaks, index))
     sums = moments = splat(f32(0))
-    for start in range(0, len(chances), WIDTH):
-        powers = power_of_two(load(chances, start) - peak)
-        store(chances, start, powers)
+    for start in range(0, len(probabilities), WIDTH):
+        powers = power_of_two(load(probabilities, start) - peak)
+        store(probabilities, start, powers)
         sums, moments = sums + powers, moments + powers * _logits_at(logits, start)
     greatest = f32(1) / total(sums)
-    for start in range(0, len(chances), WIDTH):
-        store(chances, start, load(chances, start) * greatest)
+    for start in range(0, len(probabilities), WIDTH):
+        store(probabilities, start, load(probabilities, start) * greatest)
     return greatest, total(moments) * greatest
 
 
 @inline
-def _share_slots(memory: Record, symbols: _Symbols, per_count: float, all_mass: float) -> int:
+def _share_slots(matcher: Record, symbols: _Symbols, per_count: float, all_mass: float) -> int:
     """Give each symbol its slots, and return their number, which is below 2**31."""
     scale, slots = f32(_SLOTS) / all_mass, 0
     for run in range(len(symbols.run_slots)):
         sums = splat(i32(0))
         for start in range(run * _RUN, (run + 1) * _RUN, WIDTH):
-            masses = load(symbols.chances, start) + load(symbols.counts, start) * per_count
+            masses = load(symbols.probabilities, start) + load(symbols.counts, start) * per_count
             shares = convert(masses * scale, i32) + 1
             store(symbols.slots, start, shares)
             sums += shares
         symbols.run_slots[run] = total(sums)
         slots += symbols.run_slots[run]
-    for index in range(memory.count):
-        guess = memory.guesses[index]
-        share = i64(guess.mass * scale)
-        symbols.slots[guess.token] += share
-        symbols.run_slots[guess.token // _RUN] += share
+    for index in range(matcher.count):
+        candidate = matcher.candidates[index]
+        share = i64(candidate.mass * scale)
+        symbols.slots[candidate.token] += share
+        symbols.run_slots[candidate.token // _RUN] += share
         slots += share
     return slots
 
@@ -131,24 +132,26 @@ def _code_symbol(symbols: _Symbols, slots: int, coder: Coder, buffer: Buffer, sy
 
 
 @inline
-def _train_biases(state: Record, symbols: _Symbols, symbol: int, blame: float) -> None:
+def _train_biases(state: Record, symbols: _Symbols, symbol: int, responsibility: float) -> None:
     """Gradient descent, by steps that shrink as a symbol's errors add up."""
-    symbols.chances[symbol] -= f32(1)
-    blame = max(blame, f32(2.0**-20))  # Keeps the products clear of subnormals.
-    for start in range(0, len(symbols.chances), WIDTH):
-        excess = load(symbols.chances, start) * blame
+    symbols.probabilities[symbol] -= f32(1)
+    responsibility = max(responsibility, f32(2.0**-20))  # Keeps the products clear of subnormals.
+    for start in range(0, len(symbols.probabilities), WIDTH):
+        excess = load(symbols.probabilities, start) * responsibility
         errors = load(symbols.errors, start) + max(excess, 0.0 - excess)
         store(symbols.errors, start, errors)
-        rates = state.bias_boost / (errors + state.bias_patience) + state.bias_rate
+        rates = state.bias_boost / (errors + state.bias_damping) + state.bias_rate
         store(symbols.biases, start, load(symbols.biases, start) - excess * rates)
 
 
 @inline
-def _train_sharpness(state: Record, logits: Array, symbol: int, mean: float, blame: float) -> None:
+def _train_logit_scale(
+    state: Record, logits: Array, symbol: int, mean: float, responsibility: float
+) -> None:
     if symbol < len(logits):
         surplus = min(max(logits[symbol] - mean, f32(-16)), f32(16))
-        moved = state.sharpness + surplus * blame * state.sharpness_rate
-        state.sharpness = min(max(moved, f32(0.25)), f32(4))
+        moved = state.logit_scale + surplus * responsibility * state.logit_scale_rate
+        state.logit_scale = min(max(moved, f32(0.25)), f32(4))
 
 
 @kernel
@@ -163,38 +166,38 @@ def _code_tokens(
     odds: Array,
 ) -> None:
     """Code the next tokens in turn, one for each row of `logits`."""
-    state, (history, rarities, heads, links) = states[0], places
-    memory = state.memory
+    state, (history, surprisals, heads, links) = states[0], places
+    matcher = state.matcher
     if state.coded == 0:
         range_steps.start(coder, buffer, history[LONGEST] < 0)
     for row in range(len(logits)):
         place = state.coded % streams * (len(history) // streams) + LONGEST + state.coded // streams
         greatest, mean = _softmax(state, symbols, logits[row])
-        hesitation, shock = min(rarity(greatest * greatest), LEVELS - 1), rarities[place - 1] >> 1
-        guesses.collect(memory, history, heads, links, place)
-        guessed = guesses.weigh(memory, symbols.chances, rarities, place, hesitation)
-        common = mass_of(state.common[hesitation, shock] - state.common_doubt)
-        per_count, all_mass = common / f32(max(state.coded, 1)), f32(1) + common + guessed
+        uncertainty, last_surprisal = (
+            min(surprisal(greatest * greatest), LEVELS - 1),
+            surprisals[place - 1] >> 1,
+        )
+        match_model.collect(matcher, history, heads, links, place)
+        matched = match_model.weigh(matcher, symbols.probabilities, surprisals, place, uncertainty)
+        unigram = mass_of(state.unigram[uncertainty, last_surprisal] - state.unigram_penalty)
+        per_count, all_mass = unigram / f32(max(state.coded, 1)), f32(1) + unigram + matched
 
-        slots = _share_slots(memory, symbols, per_count, all_mass)
+        slots = _share_slots(matcher, symbols, per_count, all_mass)
         symbol = _code_symbol(symbols, slots, coder, buffer, i64(history[place]))
         odds[row] = slots / symbols.slots[symbol]
 
-        chance, counted = symbols.chances[symbol], symbols.counts[symbol] * per_count
-        own_mass = chance + counted + guesses.mass_for(memory, symbol)
-        guesses.learn(memory, symbol, own_mass, all_mass)
-        state.common[hesitation, shock] += (counted / own_mass - common / all_mass) * memory.rate
-        _train_sharpness(state, logits[row], symbol, mean, chance / own_mass)
-        _train_biases(state, symbols, symbol, (chance + counted) / own_mass)
-        history[place], rarities[place] = symbol, rarity(chance)
-        guesses.remember(memory, heads, links, place)
+        probability, counted = symbols.probabilities[symbol], symbols.counts[symbol] * per_count
+        own_mass = probability + counted + match_model.mass_for(matcher, symbol)
+        match_model.learn(matcher, symbol, own_mass, all_mass)
+        state.unigram[uncertainty, last_surprisal] += (
+            counted / own_mass - unigram / all_mass
+        ) * matcher.rate
+        _train_logit_scale(state, logits[row], symbol, mean, probability / own_mass)
+        _train_biases(state, symbols, symbol, (probability + counted) / own_mass)
+        history[place], surprisals[place] = symbol, surprisal(probability)
+        match_model.remember(matcher, heads, links, place)
         symbols.counts[symbol] += f32(1)
         state.coded += 1
-
-
-@kernel
-def _finish(coder: Coder, buffer: Buffer) -> int:
-    return range_steps.finish(coder, buffer)
 
 
 def _head_count(places: int) -> int:
@@ -220,19 +223,19 @@ class TokenCoder:
         links = np.zeros((len(ORDERS), rows.size), np.int32)
         self._places = _Places(rows.ravel(), np.zeros(rows.size, np.uint8), heads, links)
         runs = -(-alphabet // _RUN)
-        biases, errors, counts, chances = np.zeros((4, runs * _RUN), np.float32)
+        biases, errors, counts, probabilities = np.zeros((4, runs * _RUN), np.float32)
         slots = np.zeros(runs * _RUN, np.int32), np.zeros(runs, np.int64)
-        self._symbols = _Symbols(biases, errors, counts, chances, *slots)
+        self._symbols = _Symbols(biases, errors, counts, probabilities, *slots)
         self._coder, self._buffer = np.zeros(3, np.uint64), buffer
 
         self._states = np.zeros(1, _STATE)
         state = self._states[0]
-        guesses.configure(state["memory"], tuning, window)
-        for name in "sharpness", "bias_rate", "bias_boost":
+        match_model.configure(state["matcher"], tuning, window)
+        for name in "logit_scale", "bias_rate", "bias_boost":
             state[name] = getattr(tuning, name) / 1024
-        state["sharpness_rate"] = tuning.sharpness_rate / 65536
-        state["bias_patience"] = (tuning.bias_patience + 1) / 16
-        state["common_doubt"] = tuning.common_doubt / 64
+        state["logit_scale_rate"] = tuning.logit_scale_rate / 65536
+        state["bias_damping"] = (tuning.bias_damping + 1) / 16
+        state["unigram_penalty"] = tuning.unigram_penalty / 64
 
     def code(self, logits: NDArray[np.float32]) -> NDArray[np.float64]:
         """Code the next tokens, position by position, given a row for each. Return their bits."""
@@ -242,4 +245,4 @@ class TokenCoder:
 
     def finish(self) -> bytes:
         """The encoder's range code."""
-        return self._buffer[: _finish(self._coder, self._buffer)].tobytes()
+        return self._buffer[: finish_one(self._coder, self._buffer)].tobytes()

@@ -1,9 +1,11 @@
-"""Choose PyTorch's number of threads by trial. The predictions do not depend on it.
+"""Where PyTorch runs, and on how many threads. The predictions depend on neither.
 
 Its threads wait for each other thousands of times in a pass, so when another program takes one
-core, fewer threads are many times faster.
+core, fewer threads are many times faster. So their number is found by trial.
 """
 
+import os
+import re
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -11,14 +13,36 @@ from typing import TypeVar
 
 import torch
 
+from kraft.errors import ModelError
+
+_LARGEST_KEPT_BYTES = 31 << 20
+
 Step = TypeVar("Step")
 
 _COMPARED = 2
 """A trial must beat so many of the latest steps, since one may have been slow by chance."""
 _MARGIN = 1.4
 """Fewer threads must be so much faster to be kept. Less than that may be noise."""
-_PATIENCE = 64
+_BACKOFF = 64
 """After a trial that lost some time, so many times as long passes before the next."""
+
+
+def chosen_device(device: str | None) -> str:
+    wanted = device or os.environ.get("KRAFT_DEVICE")
+    if not wanted:
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    cuda = re.fullmatch(r"cuda(?::(\d+))?", wanted)
+    if wanted != "cpu" and not (cuda and int(cuda[1] or 0) < torch.cuda.device_count()):
+        raise ModelError(f"PyTorch finds no device {wanted!r}; choose 'cpu' or a CUDA device")
+    return wanted
+
+
+def reuse_freed_memory() -> None:
+    """Once glibc has seen a block this large freed, it keeps smaller ones for reuse.
+
+    Otherwise each temporary tensor is mapped afresh, which can halve the speed.
+    """
+    torch.empty(_LARGEST_KEPT_BYTES, dtype=torch.uint8, device="cpu")
 
 
 class Pace:
@@ -33,7 +57,7 @@ class Pace:
         """Note how long a step took with `threads`, and set them for the next."""
         if self.threads != self._kept:
             usual = min(self._latest)
-            self._wait = _PATIENCE * max(seconds - usual, usual / 8)
+            self._wait = _BACKOFF * max(seconds - usual, usual / 8)
             if seconds < usual * (_MARGIN if self.threads > self._kept else 1 / _MARGIN):
                 self._kept, self._wait = self.threads, 0
                 self._latest.clear()

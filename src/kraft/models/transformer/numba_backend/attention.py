@@ -1,4 +1,4 @@
-"""The attention of `neural.attention`, for one position of one stream.
+"""The attention of `torch_backend.attention`, for one position of one stream.
 
 Keys and values lie in tiles of sixteen positions, each a panel for `panel_product`. A block stays
 where it was written, and a schedule lists the tiles that a position sees.
@@ -13,9 +13,13 @@ from kraft.jit import Array, Record, f32, f64, i16, i32, i64, inline, outline, u
 from kraft.jit.lanes import convert, load, select, splat, store
 from kraft.jit.moves import count_true, lane_numbers, total
 from kraft.jit.products import greatest, rounded
-from kraft.models.byte_transformer.arithmetic import exp2, make_whole, panel_product
-from kraft.models.byte_transformer.network import MAX_TERMS
-from kraft.models.llm.constants import BYTE_LEVELS, SHARES, WEIGHT_BITS
+from kraft.models.transformer.numba_backend.arithmetic import (
+    MAX_TERMS,
+    exp2,
+    make_whole,
+    panel_product,
+)
+from kraft.models.transformer.shape import BYTE_LEVELS, SHARES, WEIGHT_BITS
 
 TILE = 16
 _LOW_BITS = 15
@@ -36,8 +40,8 @@ SCRATCH = np.dtype(
 )
 
 
-class Memory(NamedTuple):
-    """One stream's past. The axes are layer and key head together, then tile."""
+class KvCache(NamedTuple):
+    """One stream's keys and values. The axes are layer and key head together, then tile."""
 
     keys: Array
     key_steps: Array
@@ -68,48 +72,48 @@ def _key_place(slot: int, channel: int, size: int) -> int:
 
 
 @outline
-def keep_key(memory: Memory, row: Array, start: int, size: int, slot: int) -> None:
-    wholes = memory.scratch[0].wholes
-    memory.key_steps[slot] = make_whole(row, start, size, BYTE_LEVELS, 1, wholes)
+def keep_key(cache: KvCache, row: Array, start: int, size: int, slot: int) -> None:
+    wholes = cache.scratch[0].wholes
+    cache.key_steps[slot] = make_whole(row, start, size, BYTE_LEVELS, 1, wholes)
     for channel in range(size):
-        memory.keys[_key_place(slot, channel, size)] = wholes[channel]
+        cache.keys[_key_place(slot, channel, size)] = wholes[channel]
 
 
 @inline
-def keep_value(memory: Memory, row: Array, start: int, size: int, slot: int) -> float:
-    wholes = memory.scratch[0].wholes
-    step = memory.value_steps[slot] = make_whole(row, start, size, BYTE_LEVELS, 1, wholes)
+def keep_value(cache: KvCache, row: Array, start: int, size: int, slot: int) -> float:
+    wholes = cache.scratch[0].wholes
+    step = cache.value_steps[slot] = make_whole(row, start, size, BYTE_LEVELS, 1, wholes)
     first = (slot & -TILE) * size + (slot & TILE - 2) * TILE + (slot & 1)
     for channel in range(size):
-        memory.values[u64(first + (channel & -16) * TILE + (channel & 15) * 2)] = wholes[channel]
+        cache.values[u64(first + (channel & -16) * TILE + (channel & 15) * 2)] = wholes[channel]
     return step
 
 
 @inline
 def move_globals(
-    memory: Memory, source: int, target: int, count: int, size: int, table: Array, place: int
+    cache: KvCache, source: int, target: int, count: int, size: int, table: Array, place: int
 ) -> None:
     """Copy `count` slots, with their keys turned by the rotation at `place`."""
-    scratch = memory.scratch[0]
+    scratch = cache.scratch[0]
     for index in range(0, count * size, 16):
-        store(memory.values, target * size + index, load(memory.values, source * size + index))
+        store(cache.values, target * size + index, load(cache.values, source * size + index))
     for slot in range(count):
-        memory.value_steps[target + slot] = memory.value_steps[source + slot]
+        cache.value_steps[target + slot] = cache.value_steps[source + slot]
         for channel in range(size):
-            whole = memory.keys[_key_place(source + slot, channel, size)]
-            scratch.operand[channel] = f32(whole) * memory.key_steps[source + slot]
+            whole = cache.keys[_key_place(source + slot, channel, size)]
+            scratch.operand[channel] = f32(whole) * cache.key_steps[source + slot]
         rotate(scratch, scratch.operand, 0, size, table, place)
-        keep_key(memory, scratch.operand, 0, size, target + slot)
+        keep_key(cache, scratch.operand, 0, size, target + slot)
 
 
 @inline
-def _score(memory: Memory, base: int, tiles: Array, seen: int, size: int, step: float) -> float:
+def _score(cache: KvCache, base: int, tiles: Array, seen: int, size: int, step: float) -> float:
     """Score each key by the query in `wholes`, and return the greatest score."""
-    scratch, best = memory.scratch[0], splat(f32(-math.inf))
+    scratch, best = cache.scratch[0], splat(f32(-math.inf))
     for index in range(0, seen, TILE):
         slot = base + tiles[u64(index // TILE)]
-        products = panel_product(memory.keys, slot * size, scratch.wholes, 0, size)
-        scores = convert(products, f32) * load(memory.key_steps, slot) * step
+        products = panel_product(cache.keys, slot * size, scratch.wholes, 0, size)
+        scores = convert(products, f32) * load(cache.key_steps, slot) * step
         scores = select(lane_numbers() < seen - index, scores, f32(-math.inf))
         store(scratch.scores, index, scores)
         best = max(best, scores)
@@ -129,30 +133,30 @@ def _weigh(scores: Array, seen: int, best: float) -> float:
 
 @inline
 def attend(
-    memory: Memory, sizes: Record, start: int, base: int, tiles: Array, seen: int, peak: float
+    cache: KvCache, sizes: Record, start: int, base: int, tiles: Array, seen: int, peak: float
 ) -> None:
     """Write to `operand` what the query at `start` of `result` draws from `seen` positions."""
-    scratch, size = memory.scratch[0], i64(sizes.head_size)
+    scratch, size = cache.scratch[0], i64(sizes.head_size)
     step = make_whole(scratch.result, start, size, sizes.query_levels, 1, scratch.wholes)
-    best = _score(memory, base, tiles, seen, size, step * sizes.sharpness)
+    best = _score(cache, base, tiles, seen, size, step * sizes.score_scale)
     unit = peak * f32(1 / SHARES)
     divisor = _weigh(scratch.scores, seen, best) * unit
     for channel in range(0, size, 16):
         store(scratch.sums, channel, splat(i32(0)))
     for index in range(0, seen, TILE):
         slot = base + tiles[u64(index // TILE)]
-        weighed = load(scratch.scores, index) * load(memory.value_steps, slot)
+        weighed = load(scratch.scores, index) * load(cache.value_steps, slot)
         shares = convert(rounded(weighed / divisor), i32)
         store(scratch.wholes, index, convert(shares & (1 << _LOW_BITS) - 1, i16))
         if count_true(shares >= 1 << _LOW_BITS):
             store(scratch.upper, 0, convert(shares >> _LOW_BITS, i16))
             for channel in range(0, size, 16):
                 place = slot * size + channel * TILE
-                upper = panel_product(memory.values, place, scratch.upper, 0, TILE)
+                upper = panel_product(cache.values, place, scratch.upper, 0, TILE)
                 store(scratch.sums, channel, load(scratch.sums, channel) + (upper << _LOW_BITS))
     for channel in range(0, size, 16):
         sums = load(scratch.sums, channel)
         for index in range(0, seen, TILE):
             place = (base + tiles[u64(index // TILE)]) * size + channel * TILE
-            sums += panel_product(memory.values, place, scratch.wholes, index, TILE)
+            sums += panel_product(cache.values, place, scratch.wholes, index, TILE)
         store(scratch.operand, start + channel, convert(sums, f32) * unit)

@@ -1,22 +1,20 @@
-"""The forward pass of `neural.transformer` for one position, with the same bits."""
+"""The forward pass of `torch_backend.forward` for one position, with the same bits."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from kraft.jit import Array, Record, f32, i64, inline, kernel, outline
-from kraft.jit.lanes import convert, load, splat, store
-from kraft.models.byte_transformer import attention
-from kraft.models.byte_transformer.arithmetic import (
+from kraft.jit import Array, Record, f32, i64, inline, outline
+from kraft.jit.lanes import convert, load, store
+from kraft.models.transformer.numba_backend import attention
+from kraft.models.transformer.numba_backend.arithmetic import (
     exp2,
     make_whole,
     panel_product,
     root_mean_square,
 )
-from kraft.models.byte_transformer.attention import Memory
-from kraft.models.byte_transformer.taps import tap_row
-from kraft.models.llm.constants import BYTE_LEVELS, LIMB, LOG2_E
-from kraft.models.piece import Bytes
+from kraft.models.transformer.numba_backend.attention import KvCache
+from kraft.models.transformer.shape import BYTE_LEVELS, LIMB, LOG2_E
 
 NO_GAINS = -1
 
@@ -24,7 +22,7 @@ _COUNTS = "width", "hidden", "layers", "heads", "key_heads", "head_size", "query
 SIZES = np.dtype(
     [
         *[(name, "i8") for name in (*_COUNTS, "slots", "global_slots", "first_shifted")],
-        *[(name, "f4") for name in ("epsilon", "sharpness")],
+        *[(name, "f4") for name in ("epsilon", "score_scale")],
     ]
 )
 MATRIX = np.dtype([(name, "i8") for name in ("inputs", "outputs", "weights", "steps", "gains")])
@@ -55,19 +53,6 @@ class Schedule(NamedTuple):
     """For each block and layer, the first slot of each tile that it sees. Its own come last."""
 
 
-@inline
-def _embed(packed: Packed, state: Array, history: Bytes, start: int, position: int) -> None:
-    """The embedding is the first matrix, and lies a row at a time."""
-    width = packed.sizes[0].width
-    for index in range(0, width, 16):
-        store(state, index, splat(f32(0)))
-    for tap in range(len(packed.taps)):
-        row = tap_row(packed.taps[tap], history, start, position)
-        for index in range(0, width, 16):
-            part = convert(load(packed.weights, row * width + index), f32) * packed.reals[row]
-            store(state, index, load(state, index) + part)
-
-
 @outline
 def _project(weights: Array, reals: Array, matrix: Record, scratch: Record, epsilon: float) -> None:
     """A matrix with gains takes `state` to `result`. One without adds `operand`'s to `state`."""
@@ -89,9 +74,9 @@ def _project(weights: Array, reals: Array, matrix: Record, scratch: Record, epsi
 
 
 @inline
-def _attend(sizes: Record, schedule: Schedule, memory: Memory, layer: int, position: int) -> None:
+def _attend(sizes: Record, schedule: Schedule, cache: KvCache, layer: int, position: int) -> None:
     """From the queries, keys and values in `result` to the heads' attention in `operand`."""
-    scratch, size, sharing = memory.scratch[0], sizes.head_size, sizes.heads // sizes.key_heads
+    scratch, size, sharing = cache.scratch[0], sizes.head_size, sizes.heads // sizes.key_heads
     block, offset = divmod(position, i64(sizes.block))
     block -= schedule.first // sizes.block
     tiles, own = schedule.tiles[block, layer], schedule.earlier[block] + offset
@@ -102,23 +87,21 @@ def _attend(sizes: Record, schedule: Schedule, memory: Memory, layer: int, posit
         index = layer * sizes.key_heads + head
         base, key = index * sizes.slots, (sizes.heads + head) * size
         slot = base + tiles[own // attention.TILE] + own % attention.TILE
-        attention.keep_key(memory, scratch.result, key, size, slot)
-        step = attention.keep_value(
-            memory, scratch.result, key + sizes.key_heads * size, size, slot
-        )
-        peak = memory.peaks[index] = max(memory.peaks[index], step) if position else step
+        attention.keep_key(cache, scratch.result, key, size, slot)
+        step = attention.keep_value(cache, scratch.result, key + sizes.key_heads * size, size, slot)
+        peak = cache.peaks[index] = max(cache.peaks[index], step) if position else step
         for query in range(head * sharing, (head + 1) * sharing):
-            attention.attend(memory, sizes, query * size, base, tiles, own + 1, peak)
+            attention.attend(cache, sizes, query * size, base, tiles, own + 1, peak)
 
 
 @inline
-def _shift_globals(sizes: Record, schedule: Schedule, memory: Memory, position: int) -> None:
+def _shift_globals(sizes: Record, schedule: Schedule, cache: KvCache, position: int) -> None:
     """Each head's first slots keep the global blocks as they were, and its last ones as moved."""
     size, count = sizes.head_size, sizes.global_slots
     place = 2 * size * (position // sizes.block - schedule.first // sizes.block)
     for base in range(0, sizes.layers * sizes.key_heads * sizes.slots, sizes.slots):
         target = base + sizes.slots - count
-        attention.move_globals(memory, base, target, count, size, schedule.shifts, place)
+        attention.move_globals(cache, base, target, count, size, schedule.shifts, place)
 
 
 @inline
@@ -128,22 +111,19 @@ def _open_gates(scratch: Record, hidden: int) -> None:
         store(scratch.operand, index, gates / (exp2(gates * -LOG2_E) + 1.0) * signals)
 
 
-@kernel
-def predict(
-    packed: Packed, schedule: Schedule, memory: Memory, history: Bytes, start: int, position: int
-) -> None:
-    """Leave in `result` the logits of the byte at `position` of the stream at `history[start]`.
+@inline
+def run_layers(packed: Packed, schedule: Schedule, cache: KvCache, position: int) -> None:
+    """From the embedding in `state` to the logits in `result`.
 
-    Requires that the positions before it have been predicted, in order. Position 0 forgets all.
+    Requires that the positions before have been run, in order. Position 0 empties the cache.
     """
-    sizes, scratch = packed.sizes[0], memory.scratch[0]
+    sizes, scratch = packed.sizes[0], cache.scratch[0]
     if position >= sizes.first_shifted and position % sizes.block == 0:
-        _shift_globals(sizes, schedule, memory, position)
-    _embed(packed, scratch.state, history, start, position)
+        _shift_globals(sizes, schedule, cache, position)
     # Each layer has four matrices: heads, merge, up and down. The output follows them.
     for index in range(4 * sizes.layers + 1):
         if index % 4 == 1:
-            _attend(sizes, schedule, memory, index // 4, position)
+            _attend(sizes, schedule, cache, index // 4, position)
         elif index % 4 == 3:
             _open_gates(scratch, sizes.hidden)
         _project(packed.weights, packed.reals, packed.matrices[1 + index], scratch, sizes.epsilon)

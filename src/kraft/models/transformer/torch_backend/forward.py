@@ -1,23 +1,46 @@
 """The transformer: one forward pass for whole texts and single tokens, on the CPU and on CUDA."""
 
+import hashlib
+import json
 import warnings
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from kraft.models.llm.arithmetic import exp2_, limbs, root_mean_square, scalar
-from kraft.models.llm.attention import Attention, scratch_for
-from kraft.models.llm.constants import LIMB, LOG2_E
-from kraft.models.llm.devices import reuse_freed_memory
-from kraft.models.llm.pattern import Pattern
-from kraft.models.llm.products import exact_floats, fastest_product, laid_out
-from kraft.models.llm.rotary import Rotation
-from kraft.models.llm.weights import Weights
+from kraft.models.transformer.pattern import Pattern
+from kraft.models.transformer.shape import LIMB, LOG2_E, Shape
+from kraft.models.transformer.torch_backend.arithmetic import (
+    Rotation,
+    exp2_,
+    limbs,
+    root_mean_square,
+    scalar,
+)
+from kraft.models.transformer.torch_backend.attention import Attention, scratch_for
+from kraft.models.transformer.torch_backend.devices import reuse_freed_memory
+from kraft.models.transformer.torch_backend.products import exact_floats, fastest_product, laid_out
 
 _TRIAL_PATTERN = Pattern(block=4, window=2, globals=1, randoms=1, horizon=5)
 _PASS_ROWS = {"cpu": 256, "cuda": 8192}
 """About so many tokens go through the layers together."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Quantised weights by name. A matrix is int8, inputs by outputs, with a step per output."""
+
+    shape: Shape
+    tensors: dict[str, Tensor]
+
+    def digest(self) -> bytes:
+        """The SHA-256 of all that decides the predictions."""
+        digest = hashlib.sha256(json.dumps(asdict(self.shape), sort_keys=True).encode())
+        for name, tensor in sorted(self.tensors.items()):
+            digest.update(name.encode())
+            digest.update(tensor.numpy().data)
+        return digest.digest()
 
 
 class _Projection(NamedTuple):

@@ -8,11 +8,14 @@ tensor. It may fuse `alpha=` into one rounding, so that is only used with powers
 """
 
 import functools
+from fractions import Fraction
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from kraft.models.llm.constants import (
+from kraft.models.transformer.rope import rotation_table, whole_angles
+from kraft.models.transformer.shape import (
     BEND,
     BYTE_LEVELS,
     LEVEL,
@@ -77,3 +80,20 @@ def exp2_(exponents: Tensor) -> Tensor:
     offset = exponents.copy_(bits & scalar(MANTISSA - 1)).sub_(scalar(MIDDLE * MANTISSA))
     parabola = offset.mul_(offset).add_(scalar(LEVEL * MANTISSA**2))
     return parabola.mul_(scalar(BEND / MANTISSA**2)).mul_(bits.view(torch.float32))
+
+
+def as_angles(turns: list[Fraction]) -> Tensor:
+    return torch.from_numpy(whole_angles(turns))
+
+
+class Rotation:
+    """Turns channel i with channel i + size / 2, for `count` tokens from position `first` on."""
+
+    def __init__(self, angles: Tensor, first: int, count: int, device: torch.device) -> None:
+        table = rotation_table(angles.numpy(), np.arange(first, first + count))
+        self._cos, self._sin = torch.from_numpy(table).to(device)
+
+    def __call__(self, heads: Tensor) -> Tensor:
+        """Rotate (..., count, size)."""
+        partners = heads.roll(heads.shape[-1] // 2, -1)
+        return partners.mul_(self._sin).add_(heads * self._cos)

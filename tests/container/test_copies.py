@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kraft
-from kraft.container.copies import History, assemble, pack_table, take_literals, unpack_table
+from kraft.container.copies import History, assemble, pack_table, unpack_table
 from kraft.encoder import writer
 from kraft.encoder.repeats import RepeatFinder
+from kraft.models.lz77 import take_literals
 from kraft.support.wire import varints
 
 SEEDED = settings(deadline=None, derandomize=True, max_examples=60)

@@ -13,8 +13,9 @@ from PIL import Image, PngImagePlugin
 from weights import tar_of
 
 import kraft
-from kraft.formats import png_rows, rasters
-from kraft.formats.png_header import Header
+from kraft.formats import rasters
+from kraft.transforms.png import rows as png_rows
+from kraft.transforms.png.header import Header
 
 PHOTO = photo(60, 80)
 ROWS = scanlines(PHOTO)

@@ -19,6 +19,7 @@ from kraft.container.records import (
 from kraft.container.resources import Resources
 from kraft.errors import CorruptError, NewerFormatError
 from kraft.formats.bases import Identity
+from kraft.models.lz77 import matched_size
 from kraft.models.piece import Bytes, Progress, silenced
 from kraft.models.table import MAX_PIECES, Context, StoredPiece, StoredPieces, Unnest
 from kraft.models.table import too_deep as too_deep
@@ -107,7 +108,7 @@ class StoredBlock:
             copies = copying.unpack_table(
                 table, self._copy_count, self.head.size, self.head.position + len(self.base_bytes)
             )
-            if copying.copied_size(copies) + self._literals.size != self.head.size:
+            if matched_size(copies) + self._literals.size != self.head.size:
                 raise CorruptError("the copies and literals of a block do not add up to it")
         return copies
 

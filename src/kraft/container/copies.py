@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.errors import CorruptError
+from kraft.models.lz77 import apply_matches, matched_size
 from kraft.models.piece import Bytes
 from kraft.support.spill import Kept, Shelf, memory_of
 
@@ -67,39 +68,14 @@ def rows(copies: Copies) -> Iterator[list[int]]:
         yield from copies[first : first + 4096].tolist()
 
 
-def copied_size(copies: Copies) -> int:
-    return int((copies[:, 1] - copies[:, 0]).sum())
-
-
-def take_literals(data: Bytes, copies: Copies) -> Bytes:
-    """`data` without its copies."""
-    literals = np.empty(len(data) - copied_size(copies), np.uint8)
-    source, target, done, taken = data.data, literals.data, 0, 0
-    for start, stop, _ in rows(copies):
-        target[taken : taken + start - done] = source[done:start]
-        taken, done = taken + start - done, stop
-    target[taken:] = source[done:]
-    return literals
-
-
 def assemble(literals: Bytes, copies: Copies, position: int, lookup: Lookup) -> Bytes:
-    """The block at `position`, from its literals and its copies."""
-    data = np.zeros(len(literals) + copied_size(copies), np.uint8)
-    source, target, done, taken = literals.data, data.data, 0, 0
-    for start, stop, distance in rows(copies):
-        target[done:start] = source[taken : taken + start - done]
-        taken, done = taken + start - done, stop
-        origin = start - distance
-        if origin < 0:
-            if (earlier := lookup(position + origin, stop - start)) is not None:
-                target[start:stop] = earlier
-            continue
-        # A copy that overlaps itself repeats a pattern, and each step doubles what is there.
-        while start < stop:
-            step = min(start - origin, stop - start)
-            target[start : start + step] = target[origin : origin + step]
-            start += step
-    target[done:] = source[taken:]
+    """The block at `position`, from its literals and its matches."""
+    data = np.zeros(len(literals) + matched_size(copies), np.uint8)
+    target = data.data
+    for start, stop, distance in rows(copies[copies[:, 2] > copies[:, 0]]):
+        if (earlier := lookup(position + start - distance, stop - start)) is not None:
+            target[start:stop] = earlier
+    apply_matches(data, literals, copies)
     return data
 
 

@@ -16,6 +16,7 @@ from kraft.encoder.levels import Level
 from kraft.encoder.regions import encode_regions, separate
 from kraft.formats.bases import Base
 from kraft.formats.regions import Job, Region
+from kraft.models.lz77 import take_literals
 from kraft.models.piece import Bytes, EncodePieces, Piece, Progress, silenced
 from kraft.models.spans import stored
 from kraft.models.table import needs_base, pack_pieces
@@ -104,7 +105,7 @@ def encode_block(
     if len(copies):
         if (copies[:, 2] - copies[:, 0]).max() > position:
             attributes[Attribute.BASE] = varints(base.identity.size) + base.identity.digest
-        literals = copying.take_literals(data, copies)
+        literals = take_literals(data, copies)
         attributes[Attribute.COPIES] = _pack_copies(copies, literals, encode, progress)
         progress(len(data) - len(literals))
 

@@ -2,60 +2,36 @@
 
 import bisect
 from collections.abc import Iterable
-from typing import NamedTuple
+from itertools import islice
 
-from kraft.formats import zip as zips
 from kraft.formats.recognise import parser_for
-from kraft.formats.regions import Member, Parser, Peek, events, result_of
+from kraft.formats.regions import Member, Named, Parser, events
 from kraft.formats.signatures import SIGNATURE_BYTES, format_of
-from kraft.formats.slabs import Slab
 from kraft.models.piece import Bytes
 from kraft.models.spans import Span
 
 MAX_MEMBERS = 1 << 16
-_WITH_NAMES = "tar", "zip", "safetensors"
-_LONGEST_NAME, _ZIP_HEADER_BYTES = 200, 30
+_LONGEST_NAME = 200
 
 
-class Named(NamedTuple):
-    start: int
-    stop: int
-    name: str
+def _skip(member: Member) -> Parser[int]:
+    yield from ()
+    return member.start
 
 
 def find_members(data: Bytes, offset: int = 0) -> list[Named]:
-    """In order and apart, as the parser of the format meets them. `data` starts at `offset`."""
-    kind = format_of(data[:SIGNATURE_BYTES].tobytes())
-    if kind is None or kind not in _WITH_NAMES:
+    """In order and apart, as the parser of the format names them. `data` starts at `offset`."""
+    if (kind := format_of(data[:SIGNATURE_BYTES].tobytes())) is None:
         return []
-    found, whole = list[Named](), Member(0, len(data))
-
-    def note(member: Member) -> Parser[int]:
-        found.append(Named(member.start, member.stop, member.name))
-        yield from ()
-        return member.start
-
-    def read(peek: Peek) -> bytes:
-        return data[peek.start : peek.stop].tobytes()
-
-    def note_entry(position: int) -> None:
-        """A zip's parser passes on only its stored members, but it reads the header of each."""
-        found.append(Named(position, position, ""))
-        if entry := result_of(zips.read_entry(whole, position), read):
-            found.append(Named(entry.content.start, entry.content.stop, entry.content.name))
-
-    for event in events(parser_for(kind)(whole, note), read):
-        if len(found) >= 3 * MAX_MEMBERS:
-            break
-        if isinstance(event, Slab) and not event.offset:
-            found.append(Named(event.start, event.tensor.stop, event.tensor.name))
-        elif kind == "zip" and event.stop - event.start == _ZIP_HEADER_BYTES:
-            note_entry(event.start)
+    parser = parser_for(kind)(Member(0, len(data)), _skip)
+    met = events(parser, lambda peek: data[peek.start : peek.stop].tobytes())
+    named = (each for each in met if isinstance(each, Named) and each.start < each.stop)
+    # A tensor is named before the zip member that holds it, and takes its place.
+    found = list(islice(named, 2 * MAX_MEMBERS))[::-1]
     found.sort(key=lambda each: each.start)
-    # A zip may give a member's size only after its data.
     limits = [*(each.start for each in found), len(data)][1:]
     return [
-        Named(offset + start, offset + min(stop, limit), name[:_LONGEST_NAME])
+        Named(offset + start, offset + min(stop, limit), name[-_LONGEST_NAME:])
         for (start, stop, name), limit in zip(found, limits, strict=True)
         if start < min(stop, limit)
     ][:MAX_MEMBERS]

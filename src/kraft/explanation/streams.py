@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kraft.encoder.choice import count_bytes, is_text
 from kraft.explanation.findings import Excerpt, MemberCost, Stretch, View
-from kraft.explanation.members import Named
+from kraft.formats.regions import Named
 from kraft.models.costs import Bits
 from kraft.models.piece import Bytes
 

@@ -17,17 +17,17 @@ from kraft.encoder.cookbook import recipe_names
 from kraft.encoder.levels import LEVELS
 from kraft.errors import KraftError
 from kraft.explanation.findings import Piece, View
-from kraft.explanation.members import Named, find_members, names_in
+from kraft.explanation.members import find_members, names_in
 from kraft.explanation.pictures import Gallery
 from kraft.explanation.streams import Stream
-from kraft.formats import packed
+from kraft.formats.regions import Named
 from kraft.models.costs import Bits, Costs, counted, spread
-from kraft.models.piece import Codec, Progress, scaled, silenced
+from kraft.models.piece import Progress, scaled, silenced
 from kraft.models.spans import Span, joined, scatter, size_of
-from kraft.models.table import Context, StoredPiece
+from kraft.models.table import TRANSFORMS, Context, StoredPiece
+from kraft.transforms.transform import Payload, transform_of
 
 _NOTES = ("notes on the packing",)
-_PACKED = {Codec.DEFLATE: ("deflate, unpacked", "stream"), Codec.PNG: ("PNG, unpacked", "file")}
 
 
 def _in_block(spans: list[Span], copies: Copies) -> list[Span]:
@@ -136,7 +136,7 @@ class Walker:
     def _piece(
         self, stored: StoredPiece, stream: Stream, spans: list[Span], progress: Progress
     ) -> _Measured:
-        if stored.codec in _PACKED:
+        if stored.codec in TRANSFORMS:
             return self._unpacked(stored, stream, spans, progress)
         costs = stored.costs(joined(stream.data, spans), self._context(progress))
         for raster, span in zip(costs.rasters or (), spans, strict=False):
@@ -153,12 +153,13 @@ class Walker:
         self, stored: StoredPiece, stream: Stream, spans: list[Span], progress: Progress
     ) -> _Measured:
         """Each span is one file or stream. It gets the costs of its content, and of the notes."""
-        size, total, frame = payload = packed.Payload.read(stored.payload, stored.size)
+        transform = transform_of(stored.codec)
+        size, total, frame = payload = Payload.read(stored.payload, stored.size)
         records, data = list(read_records(MemoryInput(frame).read)), np.empty(total, np.uint8)
         decode_into(data, records, self._resources, silenced(progress))
         contents, members = [span for span, _ in payload.regions(data)], []
         for (start, stop), span in zip(contents, spans, strict=True):
-            inside = find_members(data[start:stop], start) if stored.codec == Codec.DEFLATE else []
+            inside = find_members(data[start:stop], start) if transform.holds_files else []
             own = Named(start, stop, _name_at(stream, span) if len(spans) > 1 else "")
             members += inside or [own] * (start < stop)
         name = _name_at(stream, spans[0]) if len(spans) == 1 else stream.name
@@ -168,14 +169,15 @@ class Walker:
             dataclasses.replace(each, members=_NOTES) if each.start >= size else each
             for each in pieces
         ]
-        if stored.codec == Codec.DEFLATE or stored.size == len(stream.data):
+        if transform.holds_files or stored.size == len(stream.data):
             self.views.append(inner.view())
         shares = np.array([inner.bits_in(*each) for each in contents], np.float32)
         bits = spread(shares, np.diff(spans).ravel())
         bits += inner.bits_in(size, total) / len(bits)
-        model, noun = _PACKED[Codec(stored.codec)]
         description = sum(each.description for each in pieces)
-        costs = Costs(model, counted(len(spans), noun), description)
+        costs = Costs(
+            f"{transform.name}, unpacked", counted(len(spans), transform.noun), description
+        )
         overhead += len(stored.payload) - sum(each.head.record_length for each in records)
         overhead += sum(each.overhead for each in pieces)
         piece = _placed(stream, spans, costs, len(stored.payload) - overhead).piece

@@ -1,6 +1,6 @@
 """Choose where blocks end, so that each region lies whole in one of them."""
 
-from kraft.formats.regions import Parser, Peek, Region
+from kraft.formats.regions import Named, Parser, Peek, Region
 
 _MAX_REGIONS = 1 << 13
 # Regions gain little from each other, and small blocks stay in the cache and are quick to seek in.
@@ -24,10 +24,11 @@ class Cutter:
         self.wanted = 1
         self._block_size = block_size
         self._parser = parser
-        self._event: Peek | Region | None = next(parser, None)
+        self._event: Peek | Region | None = None
         self._start, self._stop = 0, block_size
         self._regions: list[Region] = []
         self._typed = 0
+        self._advance(None)
 
     def cut(self, data: memoryview, *, final: bool) -> tuple[int, list[Region]] | None:
         """The size and regions of the block that `data` starts with, or None if it is too short.
@@ -70,6 +71,8 @@ class Cutter:
 
     def _advance(self, answer: bytes | None) -> None:
         try:
-            self._event = self._parser.send(answer)
+            while isinstance(event := self._parser.send(answer), Named):
+                answer = None
+            self._event = event
         except StopIteration:
             self._event = None

@@ -8,7 +8,7 @@ from kraft.formats.regions import Member, Parser, Recogniser
 _SIGNATURE = b"\x1f\x8b\x08"
 _FLAGS, _FIXED_BYTES, _TRAILER_BYTES = 3, 10, 8
 _HAS_CHECK, _HAS_EXTRA, _HAS_NAME, _HAS_COMMENT = 2, 4, 8, 16
-_LONGEST_HEADER = 1 << 12
+_HEADER_PEEKS = 1 << 12, 1 << 18
 
 
 def _header_length(start: bytes) -> int | None:
@@ -23,11 +23,19 @@ def _header_length(start: bytes) -> int | None:
     return length + 2 * bool(flags & _HAS_CHECK)
 
 
+def _read_header(member: Member, position: int) -> Parser[int | None]:
+    for count in _HEADER_PEEKS:
+        start = yield from member.peek(position, count)
+        if (length := _header_length(start)) or not start.startswith(_SIGNATURE):
+            break
+    return length
+
+
 def parse(member: Member, recognise: Recogniser) -> Parser[int]:
-    position, name = member.start, member.name.removesuffix(".gz")
-    while length := _header_length((yield from member.peek(position, _LONGEST_HEADER))):
+    position, name, series = member.start, member.name.removesuffix(".gz"), deflated.Series()
+    while length := (yield from _read_header(member, position)):
         stream = dataclasses.replace(member, start=position + length, name=name)
-        position, ended = yield from deflated.parse(stream, recognise)
+        position, ended = yield from deflated.parse(stream, recognise, series)
         if not ended:
             break
         position += _TRAILER_BYTES

@@ -1,4 +1,4 @@
-"""The binary Netpbm formats: PBM, PGM, PPM and PAM. A file may hold several images in a row."""
+"""The binary Netpbm formats: PBM, PGM, PPM and PAM."""
 
 import re
 
@@ -8,7 +8,7 @@ from kraft.models.pixels.layouts import MAX_CHANNELS, Layout, Sample
 
 _LONGEST_HEADER = 1 << 12
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,9})"
-_CLASSIC = re.compile(rb"P(?:4%s%s|([56])%s%s%s)\s" % ((_NUMBER,) * 5))
+_CLASSIC = re.compile(rb"P(?:4%s%s|([56])%s%s%s)(?:#[^\r\n]*+)?\s" % ((_NUMBER,) * 5))
 _PAM = re.compile(rb"P7\s(.*?)^ENDHDR\r?\n", re.DOTALL | re.MULTILINE)
 _PAM_FIELD = re.compile(rb"^\s*+(\w++)[ \t]++(\d{1,9})\s*$", re.MULTILINE)
 
@@ -34,10 +34,8 @@ def _read_header(start: bytes) -> tuple[Layout | None, int]:
 
 
 def parse(member: Member, recognise: Recogniser) -> Parser[int]:
-    position = member.start
-    while True:
-        layout, length = _read_header((yield from member.peek(position, _LONGEST_HEADER)))
-        if not layout or not layout.size or position + length + layout.size > member.stop:
-            return position
-        yield from strips(position + length, layout)
-        position += length + layout.size
+    layout, length = _read_header((yield from member.peek(member.start, _LONGEST_HEADER)))
+    if not layout or not layout.size or member.start + length + layout.size > member.stop:
+        return member.start
+    yield from strips(member.start + length, layout)
+    return member.start + length + layout.size

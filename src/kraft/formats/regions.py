@@ -3,11 +3,12 @@
 A parser is a generator. It yields a `Peek` to be sent bytes, and a `Region` for each stretch that
 has a model of its own. Whatever it leaves out is plain bytes, so it gives up by returning. It only
 moves forward: nothing that it yields starts before its last peek, or inside an earlier region.
+It also yields a `Named` for each member, in any order.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from kraft.formats.tensors import Tensor
 from kraft.models.piece import Bytes, ImageCoder, Piece, Progress
@@ -85,7 +86,15 @@ class Peek:
     stop: int
 
 
-Parser = Generator[Peek | Region, Any, Result]
+class Named(NamedTuple):
+    """A file in an archive, or a tensor in a checkpoint."""
+
+    start: int
+    stop: int
+    name: str
+
+
+Parser = Generator[Peek | Region | Named, Any, Result]
 
 
 @dataclass
@@ -138,7 +147,7 @@ Recogniser = Callable[[Member], Parser[int]]
 
 def events(
     parser: Parser[Result], read: Callable[[Peek], bytes]
-) -> Generator[Peek | Region, None, Result]:
+) -> Generator[Peek | Region | Named, None, Result]:
     """Run a parser over data that is all at hand."""
     answer = None
     while True:

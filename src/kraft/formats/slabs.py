@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from kraft.formats.regions import Job, Parser, Region
+from kraft.formats.regions import Job, Named, Parser, Region
 from kraft.formats.tensors import TIE_WINDOW, Tensor
 from kraft.models.piece import Bytes, Piece
 
@@ -42,6 +42,7 @@ class Slab(Region):
 
 def slabs(tensor: Tensor, reach: int = TIE_WINDOW) -> Parser[None]:
     """An empty tensor has one too, so that it can be listed."""
+    yield Named(tensor.start, tensor.stop, tensor.name)
     step = tensor.slab_size()
     for offset in range(0, tensor.size or 1, step):
         size = min(step, tensor.size - offset)

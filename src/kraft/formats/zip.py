@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kraft.formats import deflated
 from kraft.formats.pytorch import Storages
-from kraft.formats.regions import UNKNOWN_END, Member, Parser, Recogniser
+from kraft.formats.regions import UNKNOWN_END, Member, Named, Parser, Recogniser
 
 STORED, _DEFLATED = 0, 8
 
@@ -13,7 +13,16 @@ _HEADER = struct.Struct("<4s2xHH8xIIHH")
 _SIGNATURE, _DESCRIPTOR = b"PK\x03\x04", b"PK\x07\x08"
 _ENCRYPTED, _SIZE_FOLLOWS = 1, 8
 _ZIP64_FIELD, _ZIP64_SIZE = 1, 0xFFFFFFFF
-_DESCRIPTOR_LENGTHS = 16, 24
+# The longer comes first, since its last size may spell a signature.
+_DESCRIPTOR_LENGTHS = 24, 16
+# The records after the members: the fixed bytes of each, and the lengths of what follows them.
+_DIRECTORY = {
+    b"PK\x01\x02": struct.Struct("<28xHHH12x"),
+    b"PK\x06\x06": struct.Struct("<4xQ"),
+    b"PK\x06\x07": struct.Struct("<20x"),
+    b"PK\x05\x06": struct.Struct("<20xH"),
+}
+_LONGEST_FIXED = max(each.size for each in _DIRECTORY.values())
 _SEARCH_STEP = 1 << 16
 
 
@@ -41,7 +50,8 @@ def read_entry(archive: Member, position: int) -> Parser[Entry | None]:
     if len(header) < _HEADER.size or not header.startswith(_SIGNATURE):
         return None
     _, flags, method, size, _, name_length, extra_length = _HEADER.unpack(header)
-    rest = yield from archive.peek(position + _HEADER.size, name_length + extra_length)
+    whole = yield from archive.peek(position, _HEADER.size + name_length + extra_length)
+    rest = whole[_HEADER.size :]
     if flags & _SIZE_FOLLOWS:
         size = UNKNOWN_END
     elif size == _ZIP64_SIZE and (size := _zip64_size(rest[name_length:])) is None:
@@ -51,8 +61,8 @@ def read_entry(archive: Member, position: int) -> Parser[Entry | None]:
     return Entry(archive.inner(start, start + size, name), method, flags)
 
 
-def _after_descriptor(archive: Member, start: int, position: int) -> Parser[int]:
-    """Search from `position` on for the record that ends the data at `start`, and step over it."""
+def _find_descriptor(archive: Member, start: int, position: int) -> Parser[tuple[int, int]]:
+    """Where the record that ends the data at `start` starts and stops, from `position` on."""
     overlap = max(_DESCRIPTOR_LENGTHS) + len(_SIGNATURE)
     while window := (yield from archive.peek(position, _SEARCH_STEP + overlap)):
         at = -1
@@ -60,10 +70,18 @@ def _after_descriptor(archive: Member, start: int, position: int) -> Parser[int]
             size = int.from_bytes(window[at + 8 : at + 12], "little")
             if size == (position + at - start) & 0xFFFFFFFF:
                 for length in _DESCRIPTOR_LENGTHS:
-                    if window.startswith(b"PK", at + length):
-                        return position + at + length
+                    if window.startswith((_SIGNATURE, *_DIRECTORY), at + length):
+                        return position + at, position + at + length
         position += _SEARCH_STEP
-    return position
+    return position, position
+
+
+def _after_directory(archive: Member, position: int) -> Parser[int]:
+    while True:
+        record = yield from archive.peek(position, _LONGEST_FIXED)
+        if not (fixed := _DIRECTORY.get(record[:4])) or len(record) < fixed.size:
+            return position
+        position += fixed.size + sum(fixed.unpack_from(record))
 
 
 def parse(member: Member, recognise: Recogniser) -> Parser[int]:
@@ -76,7 +94,8 @@ def parse(member: Member, recognise: Recogniser) -> Parser[int]:
         elif entry.method == _DEFLATED and not entry.flags & _ENCRYPTED:
             position, _ = yield from deflated.parse(content, recognise)
         if entry.flags & _SIZE_FOLLOWS:
-            position = yield from _after_descriptor(member, content.start, position)
+            stop, position = yield from _find_descriptor(member, content.start, position)
         else:
-            position = content.stop
-    return position
+            stop = position = content.stop
+        yield Named(content.start, min(stop, member.stop), content.name)
+    return (yield from _after_directory(member, position))

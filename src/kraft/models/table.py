@@ -50,8 +50,8 @@ FAMILIES: dict[int, _Row] = {
     Codec.LANGUAGE: _Row("llm.codec:FAMILY", "llm.codec:model_needed"),
 }
 TRANSFORMS: dict[int, str] = {
-    Codec.DEFLATE: "kraft.formats.deflated:FAMILY",
-    Codec.PNG: "kraft.formats.png:FAMILY",
+    Codec.DEFLATE: "deflate.transform:TRANSFORM",
+    Codec.PNG: "png.transform:TRANSFORM",
 }
 
 Unnest = Callable[[memoryview, int, int, Progress], Bytes]
@@ -128,10 +128,11 @@ class Family:
 
 @functools.cache
 def family_of(codec: int) -> Family:
+    """A transform has the three functions of a family too."""
     if row := FAMILIES.get(codec):
         family: Family = pkgutil.resolve_name(f"kraft.models.{row.family}")
     elif codec in TRANSFORMS:
-        family = pkgutil.resolve_name(TRANSFORMS[codec])
+        family = pkgutil.resolve_name(f"kraft.transforms.{TRANSFORMS[codec]}")
     else:
         raise NewerFormatError(f"it uses model family {codec}")
     return family

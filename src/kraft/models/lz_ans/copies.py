@@ -10,6 +10,7 @@ from kraft.coders.interleaved import InterleavedAns, count_symbols
 from kraft.errors import CorruptError
 from kraft.jit import i64, inline, kernel, readonly, u32, u64
 from kraft.jit.lanes import load_word, select
+from kraft.models import lz77
 from kraft.models.arrays import tokens
 from kraft.models.arrays.bits import bit_length, pack_low_bits, restore_low_bits
 from kraft.models.piece import Bytes, Progress
@@ -85,32 +86,10 @@ def find(data: Bytes, progress: Progress) -> Table:
     return table[:, :count].copy()
 
 
-@inline
-def _move(target: Bytes, start: int, source: Bytes, origin: int, count: int) -> None:
-    """From the first byte to the last, so that a copy that overlaps itself repeats."""
-    for offset in range(count):
-        target[u64(start + offset)] = source[u64(origin + offset)]
-
-
-@kernel
-def _take(literals: Bytes, data: Bytes, table: Table) -> None:
-    taken = done = 0
-    for index in range(table.shape[1]):
-        gap, length = table[0, index], table[1, index]
-        _move(literals, taken, data, done, gap)
-        taken, done = taken + gap, done + gap + length
-    _move(literals, taken, data, done, len(data) - done)
-
-
-@kernel
-def _assemble(data: Bytes, literals: Bytes, table: Table) -> None:
-    taken = done = 0
-    for index in range(table.shape[1]):
-        gap, length, distance = table[0, index], table[1, index], table[2, index]
-        _move(data, done, literals, taken, gap)
-        _move(data, done + gap, data, done + gap - distance, length)
-        taken, done = taken + gap, done + gap + length
-    _move(data, done, literals, taken, len(data) - done)
+def _spans(table: Table) -> lz77.Matches:
+    gap, length, distance = table
+    stop = np.cumsum(gap + length)
+    return np.column_stack([stop - length, stop, distance])
 
 
 def copied_size(table: Table) -> int:
@@ -119,10 +98,7 @@ def copied_size(table: Table) -> int:
 
 def take_literals(data: Bytes, table: Table) -> Bytes:
     """`data` without its copies."""
-    if not table.size:
-        return data
-    _take(literals := np.empty(len(data) - copied_size(table), np.uint8), readonly(data), table)
-    return literals
+    return lz77.take_literals(data, _spans(table)) if table.size else data
 
 
 def assemble(literals: Bytes, table: Table) -> Bytes:
@@ -130,7 +106,7 @@ def assemble(literals: Bytes, table: Table) -> Bytes:
     if not table.size:
         return literals
     data = np.empty(len(literals) + copied_size(table), np.uint8)
-    _assemble(data, readonly(literals), table)
+    lz77.apply_matches(data, literals, _spans(table))
     return data
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.errors import CorruptError
-from kraft.formats.png_header import PALETTE, Header, Pass
 from kraft.jit import Array, i32, inline, kernel, readonly, u64
 from kraft.jit.lanes import select
 from kraft.models.piece import Bytes
 from kraft.support.wire import Fields, varints
+from kraft.transforms.png.header import PALETTE, Header, Pass
 
 Palette = tuple[bytes, bytes]
 

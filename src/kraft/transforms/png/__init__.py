@@ -1,0 +1,1 @@
+"""PNG files as their pixels, and a note from which the same file is rebuilt."""

@@ -133,6 +133,12 @@ def test_embeddings_take_more_of_the_same_budget(small_blocks, header):
     assert (embedding.bits, other.bits) == pytest.approx((4.8, 3.8), rel=0.005)
 
 
+def test_layers_take_more_where_embeddings_are_most_of_the_model():
+    entries = {"wte.weight": matrix(1024, 320, 1), "mlp.weight": VALUES}
+    _, (embedding, other) = kraft.compress_lossy(safetensors(entries), 4)
+    assert (embedding.bits, other.bits) == pytest.approx((3.8, 4.8), rel=0.005)
+
+
 @pytest.mark.parametrize("options", [{"bits": 2}, {"bits": 8, "prune": 0.5}, {"bits": 12}])
 @pytest.mark.parametrize(("dtype", "scale"), [("F32", 1e-9), ("F32", 1e-30), ("BF16", 1)])
 def test_a_tensor_without_negative_values_keeps_its_relative_precision(dtype, scale, options):

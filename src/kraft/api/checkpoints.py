@@ -45,7 +45,7 @@ def compress_lossy(
     """Compress a safetensors file to `bits` for each weight of its matrices. Data is lost.
 
     `method` is "uniform" or "kmeans". `prune` is the fraction of the weights, the smallest, to set
-    to zero first. `bits` is a mean, since embeddings take more than the others. A matrix without
+    to zero first. `bits` is a mean, since embeddings get their own share of it. A matrix without
     negative values keeps each within a quarter of itself, whatever that takes. Norms, biases and
     integers stay exact, and so does each tensor whose name contains a shell pattern from `keep`.
     `decompress` restores a file with the same header.

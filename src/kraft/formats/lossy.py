@@ -35,7 +35,7 @@ _ALWAYS_EXACT = re.compile(
 _EMBEDDING = re.compile(
     r"emb|lm_head|(^|\.)(wte|wpe|shared)\.weight|^output\.weight", re.IGNORECASE
 )
-_MOST_EXTRA_BITS = 2
+_MOST_EXTRA_BITS = 1
 
 
 @dataclass
@@ -142,16 +142,16 @@ class Lossy:
             self._embedding_share = weights[True] / (sum(weights) or 1)
 
     def _bits_for(self, tensor: Tensor, mean: float) -> float:
-        """Embeddings take more bits and the other matrices fewer, so that the mean is kept.
+        """The embeddings' bits differ from those of the other matrices, and the mean is kept.
 
-        If both groups matter as much to the model, and a bit quarters a squared error, the best
-        difference is half the logarithm of the ratio of their sizes.
+        A bit more for the embeddings is cheap while they are a small share of the weights. From a
+        third on, it does more good in the layers. The rule is measured, on small language models.
         """
         share = self._embedding_share
-        if not share or share >= 1 / 2:
+        if not share or share == 1:
             return mean
-        extra = math.log2((1 - share) / share) / 2
-        extra = min(extra, _MOST_EXTRA_BITS, mean - FEWEST_BITS, MOST_BITS - mean)
+        most = min(_MOST_EXTRA_BITS, mean - FEWEST_BITS, MOST_BITS - mean)
+        extra = max(-most, min(math.log2((1 - share) / (2 * share)), most))
         return mean + extra * (bool(_EMBEDDING.search(tensor.name)) - share)
 
     def choose(self, data: Bytes, position: int, regions: list[Region], last: bool) -> list[Region]:

@@ -75,11 +75,11 @@ def test_work_is_linear_in_the_length_of_a_sequence():
     assert operations(4096) == 16 * operations(256) > 0
 
 
-@pytest.mark.parametrize("chances", [(0.2, 0, 0), (0, 0.2, 0), (0, 0, 0.2)])
-def test_each_kind_of_noise_acts_and_follows_its_seed(chances):
+@pytest.mark.parametrize("probabilities", [(0.2, 0, 0), (0, 0.2, 0), (0, 0, 0.2)])
+def test_each_kind_of_noise_acts_and_follows_its_seed(probabilities):
     architecture, matrices, corpus = random_network(TEXTS)
     batch = corpus.batch(np.array([1]), CPU)
-    noises = [Noise(torch.Generator().manual_seed(seed), *chances) for seed in (1, 1, 2)]
+    noises = [Noise(torch.Generator().manual_seed(seed), *probabilities) for seed in (1, 1, 2)]
     first, again, other = (logits(architecture, matrices, batch, noise) for noise in noises)
     assert torch.equal(first, again) and not torch.equal(first, other)
     assert noises[0].on_branch(torch.ones(4000, 4, 4)).mean() == pytest.approx(1, abs=0.03)

@@ -3,9 +3,7 @@
 from kraft.universal.alphabets import SparseAlphabet
 from kraft.universal.classes import Bernoulli, Markov, Multinomial
 from kraft.universal.code import Code
-from kraft.universal.complexity import nml_complexity
 from kraft.universal.finite import Mixture, QuantizedTwoPart, TwoPart
-from kraft.universal.histogram import Histogram
 from kraft.universal.integers import (
     EliasDelta,
     EliasGamma,
@@ -14,9 +12,9 @@ from kraft.universal.integers import (
     Golomb,
     IntegerCode,
 )
-from kraft.universal.nml import NML
+from kraft.universal.nml import NML, nml_complexity
 from kraft.universal.pruning import Tree
-from kraft.universal.reals import RealCode
+from kraft.universal.reals import Histogram, RealCode
 from kraft.universal.regression import Gaussian, Polynomial
 from kraft.universal.selection import (
     Ranking,

@@ -1,17 +1,42 @@
-"""Model classes: the sets of distributions that a universal code competes with."""
+"""Model classes, which universal codes compete with, and the checks on what a code is given."""
 
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 
 from kraft.coders.inputs import Values, as_integers, as_weights, refuse_strangers
-from kraft.errors import DistributionError, SymbolError
+from kraft.errors import DistributionError, LimitError, SymbolError
+from kraft.support.workers import usable_memory
 from kraft.universal.arithmetic import Reals, ordered_sum
 from kraft.universal.channel import Integers, Symbols
-from kraft.universal.checks import whole
+
+MAX_LENGTH = (1 << 31) - 1
 
 MAX_ALPHABET = 1 << 16
 MAX_ORDER = 256
+
+
+def whole(value: int, name: str, low: int, high: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = low - 1
+    if not low <= number <= high:
+        raise DistributionError(
+            f"the {name} must be an integer from {low} to {high}, not {value!r}"
+        )
+    return number
+
+
+def spare_memory() -> int:
+    """What one table may take. The other half is left to everything else."""
+    return usable_memory() // 2
+
+
+def require_memory(size: int, table: str, remedy: str) -> None:
+    if size > spare_memory():
+        raise LimitError(f"{table} would not fit in memory; {remedy}")
 
 
 def as_symbols(data: Values, alphabet_size: int) -> Symbols:

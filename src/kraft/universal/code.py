@@ -8,8 +8,7 @@ import numpy as np
 from kraft.coders.inputs import Payload, Values
 from kraft.errors import SymbolError
 from kraft.universal.channel import DECODING, ENCODING, Channel, Symbols
-from kraft.universal.checks import MAX_LENGTH, whole
-from kraft.universal.classes import Markov, as_symbols
+from kraft.universal.classes import MAX_LENGTH, Markov, as_symbols, whole
 
 
 class Code(ABC):

@@ -22,8 +22,7 @@ from kraft.universal.channel import (
     code_index,
     sum_tree,
 )
-from kraft.universal.checks import require_memory
-from kraft.universal.classes import Counts, Markov
+from kraft.universal.classes import Counts, Markov, require_memory
 from kraft.universal.code import Code
 
 

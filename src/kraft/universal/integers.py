@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from kraft.coders.inputs import Payload
 from kraft.errors import CorruptError, LimitError, SymbolError
-from kraft.universal.checks import MAX_LENGTH, whole
+from kraft.universal.classes import MAX_LENGTH, whole
 
 Take = Callable[[int], int]
 """Reads so many bits as a number, the highest first."""

@@ -1,5 +1,9 @@
 """Exact normalised maximum likelihood (Shtarkov, 1987), with a payload.
 
+Its normalising sum over K symbols is C(K, n). C(1, n) = 1, C(2, n) is one more than Ramanujan's
+Q(n), and Kontkanen and Myllymäki's recurrence gives the rest:
+C(K + 2, n) = C(K + 1, n) + n C(K, n) / K. For example, C(3, 3) = 26/9 + 3 = 53/9.
+
 For independent symbols, the counts are sent and then their order. The alphabet is halved again and
 again. If n symbols fall in a part whose halves have A and B letters, m fall in the first with a
 probability in proportion to G(A, m) G(B, n - m), where G(K, m) = C(K, m) m^m / (m! e^m).
@@ -24,14 +28,44 @@ from kraft.universal.channel import (
     code_index,
     sum_tree,
 )
-from kraft.universal.checks import MAX_LENGTH, require_memory, whole
+from kraft.universal.classes import MAX_LENGTH, require_memory, whole
 from kraft.universal.code import Code
-from kraft.universal.complexity import binary_sum, nml_complexity
+
+_MAX_ALPHABET = 1 << 24
+_SERIES_FROM = 2000  # from here on, the asymptotic series is exact to 13 digits
 
 _MOST_SEQUENCES = 1 << 22
 _MOST_STEPS = 1 << 36  # symbols times the alphabet's size, which is about a minute
 _BATCH = 512
 _RESCALE = 512
+
+
+def binary_sum(length: int) -> float:
+    """C(2, length). Kernels compile this too."""
+    if length < _SERIES_FROM:
+        total = term = 1.0
+        for step in range(length):
+            term = term * (length - step) / length
+            total += term
+            if term < 1e-20:
+                break
+        return total
+    inverse = 1 / length
+    odd = 1 + inverse * (1 / 12 + inverse / 288)
+    return math.sqrt(math.pi / 2 * length) * odd + 2 / 3 + inverse * (inverse * 8 / 2835 - 4 / 135)
+
+
+def nml_complexity(alphabet_size: int, length: int) -> float:
+    """log2 C(K, n): the least worst-case regret of any code for n symbols from K, in bits."""
+    alphabet_size = whole(alphabet_size, "alphabet's size", 1, _MAX_ALPHABET)
+    length = whole(length, "length", 0, 1 << 62)
+    bits, growth = 0.0, binary_sum(length) - 1
+    for size in range(1, alphabet_size):
+        bits += math.log1p(growth)
+        growth = length / (size * (1 + growth))
+    return bits / math.log(2)
+
+
 _binary_sum = inline(binary_sum)
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from kraft.universal.arithmetic import Reals
 from kraft.universal.channel import Integers, Symbols
-from kraft.universal.checks import require_memory
-from kraft.universal.classes import Markov
+from kraft.universal.classes import Markov, require_memory
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from kraft.coders.range_coder import RangeDecoder
 from kraft.errors import CorruptError, DistributionError
 from kraft.universal.arithmetic import Reals, ordered_sum
 from kraft.universal.channel import DECODING, Channel, Integers
-from kraft.universal.checks import require_memory, whole
+from kraft.universal.classes import require_memory, whole
 from kraft.universal.reals import (
     LARGEST,
     RealCode,

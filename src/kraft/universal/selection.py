@@ -8,11 +8,9 @@ import numpy as np
 
 from kraft.coders.inputs import Values
 from kraft.universal.alphabets import SparseAlphabet, naming_bits
-from kraft.universal.checks import whole
-from kraft.universal.classes import MAX_ALPHABET, MAX_ORDER, Markov, as_symbols
+from kraft.universal.classes import MAX_ALPHABET, MAX_ORDER, Markov, as_symbols, whole
 from kraft.universal.code import Code
-from kraft.universal.histogram import Histogram
-from kraft.universal.reals import RealCode, as_series
+from kraft.universal.reals import Histogram, RealCode, as_series
 from kraft.universal.regression import MAX_DEGREE, Polynomial
 from kraft.universal.sequential import KrichevskyTrofimov
 

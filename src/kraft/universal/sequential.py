@@ -23,8 +23,7 @@ from kraft.universal.channel import (
     choose,
     sum_tree,
 )
-from kraft.universal.checks import require_memory
-from kraft.universal.classes import Counts, Markov
+from kraft.universal.classes import Counts, Markov, require_memory
 from kraft.universal.code import Code
 
 Links = NDArray[np.int32]

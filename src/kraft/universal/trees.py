@@ -17,8 +17,7 @@ from kraft.jit import i64, inline, kernel, u64
 from kraft.jit.lanes import prefetch
 from kraft.universal.arithmetic import Reals
 from kraft.universal.channel import MEASURING, Channel, Integers, Line, Symbols, choose
-from kraft.universal.checks import spare_memory, whole
-from kraft.universal.classes import MAX_ORDER, Markov
+from kraft.universal.classes import MAX_ORDER, Markov, spare_memory, whole
 from kraft.universal.code import Code
 from kraft.universal.pruning import Tree, prune
 

@@ -34,13 +34,13 @@ class Source:
 
 @dataclass(frozen=True)
 class Learner:
-    """It keeps no state, and the seed and a step's number decide all chance. So it can resume."""
+    """It keeps no state, and the seed and a step's number decide each draw. So it can resume."""
 
     folding: Folding
     sources: Sequence[Source]
     rates: Rates
     noise: tuple[float, ...]
-    """The chances of `Noise`."""
+    """The probabilities of `Noise`."""
     sparsity: float
     seed: int
     threads: int

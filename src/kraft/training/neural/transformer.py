@@ -26,7 +26,7 @@ _ROTARY_BASE = 1000.0
 
 @dataclass(frozen=True)
 class Noise:
-    """What a network suffers while it learns. Each number is a chance."""
+    """What a network suffers while it learns. Each number is a probability."""
 
     generator: torch.Generator
     dropout: float
@@ -44,9 +44,9 @@ class Noise:
         return torch.where(self._draw(*rows.shape) < self.swapping, rows.flip(0), rows)
 
     def on_branch(self, branch: Tensor) -> Tensor:
-        for chance, size in (self.dropout, branch.shape), (self.skipping, (len(branch), 1, 1)):
-            if chance:
-                branch = branch * self._draw(*size).ge_(chance).div_(1 - chance)
+        for probability, size in (self.dropout, branch.shape), (self.skipping, (len(branch), 1, 1)):
+            if probability:
+                branch = branch * self._draw(*size).ge_(probability).div_(1 - probability)
         return branch
 
 

@@ -14,7 +14,7 @@ from pictures import photo, png, screenshot
 from weights import matrix, safetensors, saved, tar_of, tuned
 
 import kraft
-from kraft.explanation import baselines, streams
+from kraft.explanation import baselines, profiles
 
 TEXT = samples.sentences(40_000)
 PICTURE = png(photo(48, 64))
@@ -64,7 +64,7 @@ def models(pieces):
 
 CASES = {
     "one byte": (b"x", "stored"),
-    "one symbol": (b"a" * 50_000, "copies"),
+    "one symbol": (b"a" * 50_000, "LZ77 matches"),
     "short": (TEXT[:900], "context mixing for short text"),
     "prose": (TEXT, "context mixing for prose"),
     "dna": (samples.dna(40_000), "context mixing for DNA"),
@@ -129,7 +129,7 @@ def test_copies_are_cheap_across_blocks(small_blocks):
     first = prose(BLOCK + 500)
     found = explained(first + first[:5000] + prose(BLOCK, 1) * 2)
     assert found.bits[len(first) + 100 :][:4800].mean() < 0.1 < 1.5 < found.bits[:5000].mean()
-    assert sum(each.size for each in found.pieces if each.model == "copies") > BLOCK
+    assert sum(each.size for each in found.pieces if each.model == "LZ77 matches") > BLOCK
 
 
 def test_the_noisy_half_of_an_image_is_the_costly_one():
@@ -191,7 +191,7 @@ def test_large_input_is_sampled_and_its_costs_are_pooled(monkeypatch, small_bloc
     exact = kraft.explain(TEXT).bits
     monkeypatch.setattr(baselines, "CHAIN_BYTES", 8000)
     monkeypatch.setattr(baselines, "TREE_BYTES", 800)
-    monkeypatch.setattr(streams, "MAX_CELLS", 6000)
+    monkeypatch.setattr(profiles, "MAX_CELLS", 6000)
     found = explained(TEXT)
     assert {each.size for each in found.baselines} == {len(TEXT), 8000, 800}
     assert found.cell == math.ceil(len(TEXT) / 6000)

@@ -11,7 +11,7 @@ from PIL import Image
 from weights import tar_of
 
 import kraft
-from kraft.explanation import page, pictures, streams
+from kraft.explanation import page, pictures, profiles
 from kraft.formats import rasters
 
 MARKUP = '</pre></title></svg><script>alert(1)</script><img src="x" onerror="x">&amp;<!--'
@@ -70,7 +70,7 @@ def test_the_strips_of_a_large_image_are_one_picture(monkeypatch):
 
 
 def test_long_text_and_many_images_are_shown_in_part(monkeypatch):
-    for module in page, streams:
+    for module in page, profiles:
         monkeypatch.setattr(module, "EXCERPT_BYTES", 2000)
     monkeypatch.setattr(page, "MAX_PIXELS", 2000)
     text = samples.sentences(100_000)

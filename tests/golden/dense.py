@@ -1,14 +1,14 @@
-"""The family for near-noise: short copies, and literals of each kind."""
+"""The family for near-noise: short matches, and literals of each kind."""
 
 from archives import noise
 from golden.parts import as_array, of_pieces
 
-from kraft.models.lz_ans import codec, copies
+from kraft.models.lz_ans import codec, matches
 from kraft.models.piece import Codec, no_progress
 
 
 def _coded(data, table=None):
-    table = copies.find(as_array(data), no_progress) if table is None else table
+    table = matches.find(as_array(data), no_progress) if table is None else table
     return Codec.DENSE, codec.encode(as_array(data), table), data
 
 
@@ -18,4 +18,4 @@ def files():
     # The lowest bit of each byte is the highest of the next.
     bits = as_array(noise(21_000)) & 1
     chained = (bits[1:] | bits[:-1] << 7).tobytes()
-    yield of_pieces("dense-tables.kft", [_coded(chained, copies.NO_COPIES)])
+    yield of_pieces("dense-tables.kft", [_coded(chained, matches.NO_MATCHES)])

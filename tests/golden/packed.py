@@ -38,7 +38,7 @@ def _presets():
     for library, level in itertools.product((zlib, zlib_ng), range(1, 10)):
         # Equal streams would become copies.
         members.append(_gzipped(CONTENT[20 * len(members) :], level, library=library))
-    with mock.patch("kraft.transforms.deflate.streams._guess_settings", side_effect=PRESETS):
+    with mock.patch("kraft.transforms.deflate.reconstruction._guess_settings", side_effect=PRESETS):
         return _opened("deflate-presets.kft", b"".join(members), Codec.DEFLATE)
 
 

@@ -15,7 +15,7 @@ from zopfli import zlib as zopfli
 from kraft import KraftError
 from kraft.support.parameters import bounds
 from kraft.support.wire import Fields
-from kraft.transforms.deflate import streams
+from kraft.transforms.deflate import reconstruction
 from kraft.transforms.deflate.settings import PRESETS, Settings
 
 TEXT = prose(150_000)
@@ -30,8 +30,8 @@ def deflate(data, level=6, window=15, memory=8, strategy=0, library=zlib):
 def record_of(stream, window=15):
     """The record, shown to give `stream` again from zlib's own reading of it."""
     content = np.frombuffer(zlib.decompress(stream, -15), np.uint8)
-    record = streams.describe(np.frombuffer(stream, np.uint8), content, 1 << window)
-    assert streams.rebuild(content, memoryview(record), len(stream)).tobytes() == stream
+    record = reconstruction.describe(np.frombuffer(stream, np.uint8), content, 1 << window)
+    assert reconstruction.rebuild(content, memoryview(record), len(stream)).tobytes() == stream
     return record
 
 
@@ -102,20 +102,20 @@ def test_the_second_spelling_of_the_longest_match_is_declined():
     stream = bits((3, 3), (0b00001100, 8), (0b00100011, 8), (31, 5), (0, 5), (0, 7))
     content = np.frombuffer(zlib.decompress(stream, -15), np.uint8)
     assert len(content) == 259
-    assert streams.describe(np.frombuffer(stream, np.uint8), content) is None
+    assert reconstruction.describe(np.frombuffer(stream, np.uint8), content) is None
 
 
 def test_a_flood_of_empty_blocks_is_declined():
     stream = np.frombuffer(b"\0\0\0\xff\xff" * 100_000 + b"\3\0", np.uint8)
-    assert streams.describe(stream, np.empty(0, np.uint8)) is None
+    assert reconstruction.describe(stream, np.empty(0, np.uint8)) is None
 
 
 def test_inflating_finds_the_end_and_stops_at_the_limit():
     stream = deflate(TEXT)
     padded = np.frombuffer(stream + b"more", np.uint8)
-    assert streams.inflate(padded, len(TEXT))[1] == len(stream)
-    assert streams.inflate(padded, len(TEXT) - 1) is None
-    assert streams.inflate(padded[: len(stream) - 1], len(TEXT)) is None
+    assert reconstruction.inflate(padded, len(TEXT))[1] == len(stream)
+    assert reconstruction.inflate(padded, len(TEXT) - 1) is None
+    assert reconstruction.inflate(padded[: len(stream) - 1], len(TEXT)) is None
 
 
 def test_mutated_streams_that_still_inflate_are_rebuilt():
@@ -128,9 +128,9 @@ def test_mutated_streams_that_still_inflate_are_rebuilt():
         stream = np.frombuffer(
             flipped(stream, draw.randrange(len(stream)), draw.randrange(8)), np.uint8
         )
-        streams.whole_blocks(stream, 1000)
-        if inflated := streams.inflate(stream, 1 << 20):
-            rebuilt += streams.describe(stream[: inflated[1]], inflated[0]) is not None
+        reconstruction.whole_blocks(stream, 1000)
+        if inflated := reconstruction.inflate(stream, 1 << 20):
+            rebuilt += reconstruction.describe(stream[: inflated[1]], inflated[0]) is not None
     assert rebuilt > 100
 
 
@@ -146,4 +146,4 @@ def test_any_settings_and_any_code_give_a_stream_or_an_error():
         assert Settings.read(Fields(settings.to_bytes())) == settings
         record = settings.to_bytes() + bytes(draw.randrange(3)) + noise(draw.randrange(400), seed)
         with contextlib.suppress(KraftError):
-            assert len(streams.rebuild(content, memoryview(record), 8000)) <= 8000
+            assert len(reconstruction.rebuild(content, memoryview(record), 8000)) <= 8000

@@ -20,7 +20,7 @@ from kraft.container.transport import MemoryInput
 from kraft.formats import deflated, regions
 from kraft.models.piece import Codec
 from kraft.support.wire import Fields, varints
-from kraft.transforms.deflate import streams
+from kraft.transforms.deflate import reconstruction
 
 TEXT = prose(100_000)
 
@@ -40,13 +40,13 @@ def zipped(members, file_type=io.BytesIO):
 @pytest.fixture
 def described(monkeypatch):
     """The size of each content for which a record is made."""
-    sizes, describe = [], streams.describe
+    sizes, describe = [], reconstruction.describe
 
     def spy(stream, content, *rest, **options):
         sizes.append(len(content))
         return describe(stream, content, *rest, **options)
 
-    monkeypatch.setattr(streams, "describe", spy)
+    monkeypatch.setattr(reconstruction, "describe", spy)
     return sizes
 
 

@@ -1,21 +1,16 @@
-"""Copies: stretches of a block that repeat earlier bytes. The bytes between them are literals.
-
-A table of copies has a row (start, stop, distance) for each, in order and without overlap.
-"""
+"""The stored table of a block's LZ77 matches, and the earlier blocks that they reach into."""
 
 import bisect
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kraft.errors import CorruptError
-from kraft.models.lz77 import apply_matches, matched_size
+from kraft.models.lz77 import Matches, apply_matches, matched_size
 from kraft.models.piece import Bytes
 from kraft.support.spill import Kept, Shelf, memory_of
 
-Copies = NDArray[np.int64]
-"""A row (start, stop, distance) for each copy in a block, in order and without overlap."""
+Copies = Matches
 
 MAX_COPIES = 1 << 20
 """The most that the format allows a block."""
@@ -41,7 +36,7 @@ def pack_table(copies: Copies) -> Bytes:
 
 
 def unpack_table(stored: Bytes, count: int, size: int, position: int) -> Copies:
-    """The copies of a block of `size` bytes, each checked to reach back at most to `position`."""
+    """The matches of a block of `size` bytes, each checked to reach back at most to `position`."""
     ends = np.flatnonzero(stored < 128) + 1
     widths = np.diff(ends, prepend=0)
     if len(ends) != 3 * count or ends[-1] != len(stored) or widths.max() > _MAX_NUMBER_BYTES:
@@ -80,7 +75,7 @@ def assemble(literals: Bytes, copies: Copies, position: int, lookup: Lookup) -> 
 
 
 class History:
-    """The decoded blocks of a frame that later blocks may still copy from."""
+    """The decoded blocks of a frame that later blocks may still match."""
 
     def __init__(self, *, spills: bool = True) -> None:
         self.memory = 0

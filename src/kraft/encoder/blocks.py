@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kraft.container import copies as copying
 from kraft.container.attributes import Attribute, pack_attributes
-from kraft.container.copies import MAX_COPIES, Copies
+from kraft.container.copies import MAX_COPIES, pack_table
 from kraft.container.records import (
     Buffer,
     checksum,
@@ -16,13 +15,13 @@ from kraft.encoder.levels import Level
 from kraft.encoder.regions import encode_regions, separate
 from kraft.formats.bases import Base
 from kraft.formats.regions import Job, Region
-from kraft.models.lz77 import take_literals
+from kraft.models.lz77 import Matches, take_literals
 from kraft.models.piece import Bytes, EncodePieces, Piece, Progress, silenced
 from kraft.models.spans import stored
 from kraft.models.table import needs_base, pack_pieces
 from kraft.support.wire import varints
 
-# A shorter table of copies is stored as it is, which also spares the reader a model.
+# A shorter table of matches is stored as it is, which also spares the reader a model.
 _SMALLEST_MODELLED_TABLE = 256
 
 
@@ -42,13 +41,13 @@ def _encode(data: Bytes, encode: EncodePieces, progress: Progress) -> list[Piece
     return min(_stored(data), pieces, key=lambda each: _length(pack_pieces(each)))
 
 
-def _pack_copies(
-    copies: Copies, literals: Bytes, encode: EncodePieces, progress: Progress
+def _pack_matches(
+    matches: Matches, literals: Bytes, encode: EncodePieces, progress: Progress
 ) -> bytes:
-    table = copying.pack_table(copies)
+    table = pack_table(matches)
     modelled = len(table) >= _SMALLEST_MODELLED_TABLE
     pieces = _encode(table, encode, silenced(progress)) if modelled else _stored(table)
-    numbers = varints(len(literals), len(copies), len(table), len(pieces))
+    numbers = varints(len(literals), len(matches), len(table), len(pieces))
     return b"".join([checksum(literals.data), numbers, *pack_pieces(pieces)])
 
 
@@ -94,19 +93,19 @@ class Block:
 
 
 def encode_block(
-    block: Block, copies: Copies, encode: EncodePieces, job: Job, level: Level, base: Base
+    block: Block, matches: Matches, encode: EncodePieces, job: Job, level: Level, base: Base
 ) -> EncodedBlock:
     data, position = block.data, block.position
     attributes = {Attribute.KEEP: varints(block.keep)} if block.keep else {}
     if block.lossy:
         attributes[Attribute.LOSSY] = b""
     literals, progress = data, job.progress
-    copies, regions = separate(copies[:MAX_COPIES], block.regions)
-    if len(copies):
-        if (copies[:, 2] - copies[:, 0]).max() > position:
+    matches, regions = separate(matches[:MAX_COPIES], block.regions)
+    if len(matches):
+        if (matches[:, 2] - matches[:, 0]).max() > position:
             attributes[Attribute.BASE] = varints(base.identity.size) + base.identity.digest
-        literals = take_literals(data, copies)
-        attributes[Attribute.COPIES] = _pack_copies(copies, literals, encode, progress)
+        literals = take_literals(data, matches)
+        attributes[Attribute.COPIES] = _pack_matches(matches, literals, encode, progress)
         progress(len(data) - len(literals))
 
     def encode_typed(literals: Bytes, _: Progress) -> list[Piece]:

@@ -41,15 +41,15 @@ def _mixed(data: Bytes, group: Group, choice: Choice, level: Level, progress: Pr
     return _mixed_or_stored(data, spans, mixing.encode(*described, progress))
 
 
-def _dense(data: Bytes, chunks: Mask, progress: Progress, *, search: bool) -> tuple[Piece, int]:
-    """A piece of fixed tables or of stored bytes, and the number of its copies."""
-    from kraft.models.lz_ans import codec as dense
-    from kraft.models.lz_ans import copies
+def _lz_ans(data: Bytes, chunks: Mask, progress: Progress, *, search: bool) -> tuple[Piece, int]:
+    """A piece of fixed tables or of stored bytes, and the number of its matches."""
+    from kraft.models.lz_ans import codec as lz_ans
+    from kraft.models.lz_ans import matches
 
     spans = _spans(chunks, len(data))
     own = joined(data, spans)
-    table = copies.find(own, progress) if search else copies.NO_COPIES
-    payload = dense.encode(own, table)
+    table = matches.find(own, progress) if search else matches.NO_MATCHES
+    payload = lz_ans.encode(own, table)
     if len(payload) >= len(own):
         return stored(data, spans), 0
     return Piece(Codec.DENSE, spans, payload), table.shape[1]
@@ -66,10 +66,10 @@ def _noisy_pieces(
     chunks = noise | near.chunks if near else noise
     if not chunks.any():
         return []
-    quick, copies = _dense(data, chunks, progress, search=bool(near))
+    quick, count = _lz_ans(data, chunks, progress, search=bool(near))
     size, pieces = size_of(quick.spans), [quick]
-    if near and size / max(copies, 1) < level.near_noise_gap:
-        slow = [_dense(data, noise, progress, search=True)[0]] if noise.any() else []
+    if near and size / max(count, 1) < level.near_noise_gap:
+        slow = [_lz_ans(data, noise, progress, search=True)[0]] if noise.any() else []
         slow.append(_mixed(data, near, NEAR_NOISE, level, progress))
         size, pieces = size - int(near.counts.sum()), min(pieces, slow, key=_length)
     progress(size)

@@ -6,11 +6,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from kraft.container.copies import Copies
 from kraft.encoder.levels import Level
 from kraft.encoder.pieces import encoding_memory
 from kraft.formats.cutter import mostly_typed
 from kraft.formats.regions import Job, Region
+from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes, EncodePieces, Piece, silenced
 from kraft.models.spans import Span, coded_size, joined, runs, size_of, stored
 
@@ -36,40 +36,40 @@ def models_memory(size: int, regions: list[Region], level: Level) -> int:
     return max(for_plain + [each.memory() for each in regions])
 
 
-def _copied_before(copies: Copies, positions: list[int]) -> Copies:
-    starts, stops = np.append(0, copies[:, 0]), np.append(0, copies[:, 1])
+def _matched_before(matches: Matches, positions: list[int]) -> Matches:
+    starts, stops = np.append(0, matches[:, 0]), np.append(0, matches[:, 1])
     last = np.searchsorted(starts, positions, "right") - 1
-    counts: Copies = np.cumsum(stops - starts)[last] - np.maximum(stops[last] - positions, 0)
+    counts: Matches = np.cumsum(stops - starts)[last] - np.maximum(stops[last] - positions, 0)
     return counts
 
 
-def outside(copies: Copies, spans: Copies, shortest: int) -> Copies:
-    """What is left of `copies`, if `shortest` or more, beside ordered rows of (start, stop)."""
-    if not len(copies) or not len(spans):
-        return copies
-    edges = np.union1d(copies[:, :2], spans[:, :2])
+def outside(matches: Matches, spans: Matches, shortest: int) -> Matches:
+    """What is left of `matches`, if `shortest` or more, beside ordered rows of (start, stop)."""
+    if not len(matches) or not len(spans):
+        return matches
+    edges = np.union1d(matches[:, :2], spans[:, :2])
     starts, stops = edges[:-1], edges[1:]
-    own, other = (np.searchsorted(each[:, 0], starts, "right") - 1 for each in (copies, spans))
-    kept = (own >= 0) & (starts < copies[own, 1]) & ((other < 0) | (starts >= spans[other, 1]))
+    own, other = (np.searchsorted(each[:, 0], starts, "right") - 1 for each in (matches, spans))
+    kept = (own >= 0) & (starts < matches[own, 1]) & ((other < 0) | (starts >= spans[other, 1]))
     kept &= stops - starts >= shortest
-    return np.column_stack([starts[kept], stops[kept], copies[own[kept], 2]])
+    return np.column_stack([starts[kept], stops[kept], matches[own[kept], 2]])
 
 
-def separate(copies: Copies, regions: list[Region]) -> tuple[Copies, list[Region]]:
+def separate(matches: Matches, regions: list[Region]) -> tuple[Matches, list[Region]]:
     """Give each byte to one of the two, and count the regions from the start of the literals.
 
-    A region that is mostly copies is given up. Any other stays whole.
+    A region that is mostly matches is given up. Any other stays whole.
     """
-    if not len(copies) or not regions:
-        return copies, regions
-    before = _copied_before(copies, [each.start for each in regions])
-    copied = _copied_before(copies, [each.stop for each in regions]) - before
+    if not len(matches) or not regions:
+        return matches, regions
+    before = _matched_before(matches, [each.start for each in regions])
+    matched = _matched_before(matches, [each.stop for each in regions]) - before
     kept = [
-        each for each, own in zip(regions, copied, strict=True) if 2 * own < each.stop - each.start
+        each for each, own in zip(regions, matched, strict=True) if 2 * own < each.stop - each.start
     ]
-    copies = outside(copies, np.array([(each.start, each.stop) for each in kept]), 8)
-    before = _copied_before(copies, [each.start for each in kept])
-    return copies, moved(kept, (-before).tolist())
+    matches = outside(matches, np.array([(each.start, each.stop) for each in kept]), 8)
+    before = _matched_before(matches, [each.start for each in kept])
+    return matches, moved(kept, (-before).tolist())
 
 
 def _gaps(pieces: list[Piece], size: int) -> list[Span]:

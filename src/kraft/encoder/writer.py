@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kraft.container.copies import Copies
 from kraft.container.frames import Frame
 from kraft.container.records import Buffer, Head, Kind, seal
 from kraft.container.resources import Resources
@@ -17,12 +16,13 @@ from kraft.encoder.base_use import BaseJudge
 from kraft.encoder.blocks import Block, EncodedBlock, Forms, encode_block
 from kraft.encoder.embedding import HELD_BYTES, Embedder
 from kraft.encoder.levels import LEVELS, Level
+from kraft.encoder.matches import Found, MatchFinder
 from kraft.encoder.pieces import encode_pieces
 from kraft.encoder.regions import models_memory, moved
-from kraft.encoder.sources import Found, Sources
 from kraft.formats.cutter import Cutter
 from kraft.formats.recognise import recognise
 from kraft.formats.regions import Allowance, Job, Member, Parser, Region
+from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes, Piece, Progress, no_progress, silenced
 from kraft.support.spill import Shelf
 from kraft.support.workers import OrderedPool
@@ -97,7 +97,7 @@ class _BlockCoder:
         coded = self._encode(start, matches[matches[:, 0] < size])
         return coded.body_length > 1.1 * delta.body_length
 
-    def _forms(self, block: Block, matches: Copies, *, only: bool) -> Forms:
+    def _forms(self, block: Block, matches: Matches, *, only: bool) -> Forms:
         if not self.embedder:
             return Forms(usual := self._encode(block, matches), usual)
         resources, quiet = self.resources.with_model(None), silenced(self.progress)
@@ -109,7 +109,7 @@ class _BlockCoder:
         self.report(len(block.data))
         return Forms(usual, usual)
 
-    def _encode(self, block: Block, matches: Copies) -> EncodedBlock:
+    def _encode(self, block: Block, matches: Matches) -> EncodedBlock:
         return encode_block(block, matches, self._pieces, self.job, self.level, self.resources.base)
 
     def _pieces(self, data: Bytes, progress: Progress) -> list[Piece]:
@@ -162,7 +162,7 @@ class FrameWriter:
         parser = parser or recognise(Member(allowance=allowance))
         self._cutter, self._shelf = Cutter(self._block_size, parser), Shelf()
         # A repeat of the input is no repeat of its approximation.
-        self._sources = Sources(0 if lossy else window, base, self._shelf, self._coder.report)
+        self._finder = MatchFinder(0 if lossy else window, base, self._shelf, self._coder.report)
         self._frame = Frame()
         self._buffer = memoryview(b"")
         self._filled = 0
@@ -241,7 +241,7 @@ class FrameWriter:
             regions = lossy.choose(data, position, regions, last)
         memory, budget = self._reserve_memory(len(data), regions)
         # The search holds on to the oldest block of the window, so it is dropped once it has run.
-        keep, *searches = self._sources.add_block(data, position, regions, last=last)
+        keep, *searches = self._finder.add_block(data, position, regions, last=last)
 
         # Any bits may be floats to a model, whatever the caller asks NumPy to raise.
         @np.errstate(all="ignore")
@@ -262,7 +262,7 @@ class FrameWriter:
         memory = 3 * size + models_memory(size, regions, self._coder.level)
         memory += resources.model.memory(size) if resources.model else 0
         undecided = bool(self._embedder) + bool(resources.base.files)
-        held = self._sources.memory + (0 if self._only_block else undecided * (HELD_BYTES + size))
+        held = self._finder.memory + (0 if self._only_block else undecided * (HELD_BYTES + size))
         job = f"level {self._coder.number}"
         resources.require(memory + held, job, "raise the limit or choose a lower level")
         return memory, resources.thread_budget - held

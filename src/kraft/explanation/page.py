@@ -8,7 +8,7 @@ from kraft.explanation import shading, tables
 from kraft.explanation.chart import chart
 from kraft.explanation.findings import Findings, Picture, View
 from kraft.explanation.pictures import MAX_PIXELS, shrunk
-from kraft.explanation.streams import EXCERPT_BYTES
+from kraft.explanation.profiles import EXCERPT_BYTES
 from kraft.explanation.tables import Row, Table, rate, short
 from kraft.support.text import printable
 

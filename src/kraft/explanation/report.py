@@ -14,7 +14,7 @@ from kraft.explanation import page, tables
 from kraft.explanation.baselines import baselines
 from kraft.explanation.findings import Findings, Picture, Piece, View
 from kraft.explanation.members import find_members
-from kraft.explanation.streams import Stream
+from kraft.explanation.profiles import Profile
 from kraft.explanation.walk import Walker
 from kraft.models.piece import Progress, no_progress
 
@@ -82,7 +82,7 @@ def explain_buffer(
         FrameWriter(archive.write, level, resources, progress).finish(view)
         compressed_size = archive.tell()
         archive.seek(0)
-        stream = Stream(name, data, find_members(data), len(data))
+        stream = Profile(name, data, find_members(data), len(data))
         pieces, overhead = walker.walk(read_records(archive.read), stream, progress)
     whole = stream.view()
     return Explanation(

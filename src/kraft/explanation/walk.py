@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from kraft.container.blocks import StoredBlock
-from kraft.container.copies import Copies
 from kraft.container.frames import read_records
 from kraft.container.reader import decode_into
 from kraft.container.records import Record
@@ -19,9 +18,10 @@ from kraft.errors import KraftError
 from kraft.explanation.findings import Piece, View
 from kraft.explanation.members import find_members, names_in
 from kraft.explanation.pictures import Gallery
-from kraft.explanation.streams import Stream
+from kraft.explanation.profiles import Profile
 from kraft.formats.regions import Named
 from kraft.models.costs import Bits, Costs, counted, spread
+from kraft.models.lz77 import Matches
 from kraft.models.piece import Progress, scaled, silenced
 from kraft.models.spans import Span, joined, scatter, size_of
 from kraft.models.table import TRANSFORMS, Context, StoredPiece
@@ -30,12 +30,12 @@ from kraft.transforms.transform import Payload, transform_of
 _NOTES = ("notes on the packing",)
 
 
-def _in_block(spans: list[Span], copies: Copies) -> list[Span]:
-    """Where spans of a block's literals lie in the block. A copy cuts a span in two."""
-    if not len(copies):
+def _in_block(spans: list[Span], matches: Matches) -> list[Span]:
+    """Where spans of a block's literals lie in the block. A match cuts a span in two."""
+    if not len(matches):
         return spans
-    shifts = np.append(0, np.cumsum(copies[:, 1] - copies[:, 0]))
-    cuts, found = copies[:, 0] - shifts[:-1], list[Span]()
+    shifts = np.append(0, np.cumsum(matches[:, 1] - matches[:, 0]))
+    cuts, found = matches[:, 0] - shifts[:-1], list[Span]()
     for start, stop in spans:
         first, last = np.searchsorted(cuts, start, "right"), np.searchsorted(cuts, stop)
         edges, own = np.concatenate([[start], cuts[first:last], [stop]]), shifts[first : last + 1]
@@ -59,16 +59,16 @@ class _Measured(NamedTuple):
     """Whether each cost is that of its own byte, rather than a share."""
 
 
-def _placed(stream: Stream, spans: list[Span], costs: Costs, payload: int) -> _Measured:
-    size, members = size_of(spans), names_in(stream.members, spans)
+def _placed(profile: Profile, spans: list[Span], costs: Costs, payload: int) -> _Measured:
+    size, members = size_of(spans), names_in(profile.members, spans)
     place, data = (spans[0][0], spans[-1][1], size), payload - costs.description
     piece = Piece(costs.model, costs.detail, *place, costs.description, data, 0, tuple(members))
     piece = dataclasses.replace(piece, parts=costs.parts)
     return _Measured(piece, spans, costs.bits, costs.bits is not None and not costs.rasters)
 
 
-def _name_at(stream: Stream, span: Span) -> str:
-    return next(iter(names_in(stream.members, [span])), stream.name)
+def _name_at(profile: Profile, span: Span) -> str:
+    return next(iter(names_in(profile.members, [span])), profile.name)
 
 
 class Walker:
@@ -86,26 +86,26 @@ class Walker:
         self.gallery = Gallery()
 
     def walk(
-        self, records: Iterable[Record], stream: Stream, progress: Progress
+        self, records: Iterable[Record], profile: Profile, progress: Progress
     ) -> tuple[list[Piece], int]:
-        """The pieces of a frame, and the bytes around their payloads. `stream` gets its costs."""
+        """The pieces of a frame, and the bytes around their payloads. `profile` gets its costs."""
         pieces, overhead = [], 0
         for record in records:
-            own = self._block(record, stream, progress) if record.head.size else []
+            own = self._block(record, profile, progress) if record.head.size else []
             overhead += record.head.record_length - sum(each.cost for each in own)
             pieces += own
         return pieces, overhead
 
-    def _block(self, record: Record, stream: Stream, progress: Progress) -> list[Piece]:
+    def _block(self, record: Record, profile: Profile, progress: Progress) -> list[Piece]:
         block, position = StoredBlock(record, self._resources), record.head.position
-        if not block.holds(stream.data[position : position + record.head.size]):
+        if not block.holds(profile.data[position : position + record.head.size]):
             raise KraftError("the data changed while it was read; explain a copy of it")
-        copies, found = block.copies(progress), []
+        matches, found = block.copies(progress), []
         for stored in block.pieces:
-            spans = [(position + a, position + b) for a, b in _in_block(stored.spans, copies)]
-            found.append(self._piece(stored, stream, spans, progress))
-        if len(copies):
-            found.append(self._copies(block, copies, stream, progress))
+            spans = [(position + a, position + b) for a, b in _in_block(stored.spans, matches)]
+            found.append(self._piece(stored, profile, spans, progress))
+        if len(matches):
+            found.append(self._matches(block, matches, profile, progress))
             progress(found[-1].piece.size)
         bits = np.empty(record.head.size, np.float32)
         owners = np.empty(record.head.size, np.min_scalar_type(len(found)))
@@ -113,35 +113,35 @@ class Walker:
             spans = [(start - position, stop - position) for start, stop in spans]
             scatter(bits, spans, _fitted(own, piece.size, piece.data))
             scatter(owners, spans, np.broadcast_to(np.uint32(index), piece.size))
-        stream.add(position, bits, owners, [(each.piece.model, each.exact) for each in found])
+        profile.add(position, bits, owners, [(each.piece.model, each.exact) for each in found])
         return sorted((each.piece for each in found), key=lambda piece: piece.start)
 
-    def _copies(
-        self, block: StoredBlock, copies: Copies, stream: Stream, progress: Progress
+    def _matches(
+        self, block: StoredBlock, matches: Matches, profile: Profile, progress: Progress
     ) -> _Measured:
-        """Their data is the table that lists them, of which each copy has an equal share."""
+        """Their data is the table that lists them, of which each match has an equal share."""
         position, table = block.head.position, block.table_pieces
-        starts, stops, distances = copies.T
-        detail = counted(len(copies), "repeat")
+        starts, stops, distances = matches.T
+        detail = counted(len(matches), "repeat")
         if from_base := int((distances - starts > position).sum()):
             detail += f", {from_base:,} from the base"
         context = self._context(silenced(progress))
         description = sum(each.costs(each.decode(context), context).description for each in table)
         costs = Costs(
-            "copies", detail, description, spread(np.ones(len(copies), "f4"), stops - starts)
+            "LZ77 matches", detail, description, spread(np.ones(len(matches), "f4"), stops - starts)
         )
-        spans = [(start, stop) for start, stop in (copies[:, :2] + position).tolist()]
-        return _placed(stream, spans, costs, sum(len(each.payload) for each in table))
+        spans = [(start, stop) for start, stop in (matches[:, :2] + position).tolist()]
+        return _placed(profile, spans, costs, sum(len(each.payload) for each in table))
 
     def _piece(
-        self, stored: StoredPiece, stream: Stream, spans: list[Span], progress: Progress
+        self, stored: StoredPiece, profile: Profile, spans: list[Span], progress: Progress
     ) -> _Measured:
         if stored.codec in TRANSFORMS:
-            return self._unpacked(stored, stream, spans, progress)
-        costs = stored.costs(joined(stream.data, spans), self._context(progress))
+            return self._unpacked(stored, profile, spans, progress)
+        costs = stored.costs(joined(profile.data, spans), self._context(progress))
         for raster, span in zip(costs.rasters or (), spans, strict=False):
-            self.gallery.add(_name_at(stream, span), raster, span[1] - span[0])
-        return _placed(stream, spans, costs, len(stored.payload))
+            self.gallery.add(_name_at(profile, span), raster, span[1] - span[0])
+        return _placed(profile, spans, costs, len(stored.payload))
 
     def _context(self, progress: Progress) -> Context:
         given, level = self._resources, self._level.effort
@@ -150,7 +150,7 @@ class Walker:
         )
 
     def _unpacked(
-        self, stored: StoredPiece, stream: Stream, spans: list[Span], progress: Progress
+        self, stored: StoredPiece, profile: Profile, spans: list[Span], progress: Progress
     ) -> _Measured:
         """Each span is one file or stream. It gets the costs of its content, and of the notes."""
         transform = transform_of(stored.codec)
@@ -160,16 +160,16 @@ class Walker:
         contents, members = [span for span, _ in payload.regions(data)], []
         for (start, stop), span in zip(contents, spans, strict=True):
             inside = find_members(data[start:stop], start) if transform.holds_files else []
-            own = Named(start, stop, _name_at(stream, span) if len(spans) > 1 else "")
+            own = Named(start, stop, _name_at(profile, span) if len(spans) > 1 else "")
             members += inside or [own] * (start < stop)
-        name = _name_at(stream, spans[0]) if len(spans) == 1 else stream.name
-        inner = Stream(name, data, members, size)
+        name = _name_at(profile, spans[0]) if len(spans) == 1 else profile.name
+        inner = Profile(name, data, members, size)
         pieces, overhead = self.walk(records, inner, scaled(progress, total, stored.size))
         pieces = [
             dataclasses.replace(each, members=_NOTES) if each.start >= size else each
             for each in pieces
         ]
-        if transform.holds_files or stored.size == len(stream.data):
+        if transform.holds_files or stored.size == len(profile.data):
             self.views.append(inner.view())
         shares = np.array([inner.bits_in(*each) for each in contents], np.float32)
         bits = spread(shares, np.diff(spans).ravel())
@@ -180,6 +180,6 @@ class Walker:
         )
         overhead += len(stored.payload) - sum(each.head.record_length for each in records)
         overhead += sum(each.overhead for each in pieces)
-        piece = _placed(stream, spans, costs, len(stored.payload) - overhead).piece
+        piece = _placed(profile, spans, costs, len(stored.payload) - overhead).piece
         piece = dataclasses.replace(piece, overhead=overhead, pieces=tuple(pieces))
         return _Measured(piece, spans, bits, exact=False)

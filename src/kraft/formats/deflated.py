@@ -70,14 +70,18 @@ def _survey(member: Member, most: int) -> Parser[_Survey]:
 
 
 def _parts(member: Member, recognise: Recogniser) -> Parser[tuple[int, bool]]:
-    from kraft.transforms.deflate import streams
+    from kraft.transforms.deflate import reconstruction
 
     position, history, goes_on = member.start, b"", True
     while goes_on:
         window = yield from member.peek(position, _PART_PEEK)
-        length, goes_on = streams.whole_blocks(np.frombuffer(window, np.uint8), _PART_CONTENT)
+        length, goes_on = reconstruction.whole_blocks(
+            np.frombuffer(window, np.uint8), _PART_CONTENT
+        )
         most = min(member.allowance.left(position + length), MAX_UNPACKED)
-        inflated = length and streams.inflate(completed(window[:length], history, goes_on), most)
+        inflated = length and reconstruction.inflate(
+            completed(window[:length], history, goes_on), most
+        )
         if not inflated:
             return position, False
         content = inflated[0]

@@ -53,7 +53,7 @@ class Region:
     misses_repeats: ClassVar[bool] = False
     """Whether its model can lose to that of plain bytes on data that repeats."""
     finds_own_base: ClassVar[bool] = False
-    """Whether its model uses the base, so that copies from there would only get in the way."""
+    """Whether its model uses the base, so that matches from there would only get in the way."""
     may_hold_images: ClassVar[bool] = False
     """Whether a model of images should be tried on it, if its size fits."""
 
@@ -74,7 +74,7 @@ class Region:
         return 0
 
     def likeness(self) -> tuple[object, ...]:
-        """What two regions must share, beside their bytes, for one to be a copy of the other."""
+        """What two regions must share, beside their bytes, to be deduplicated."""
         return (type(self),)
 
 

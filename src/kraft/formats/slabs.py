@@ -16,7 +16,7 @@ class Slab(Region):
     tensor: Tensor
     offset: int
     columns: int
-    twins_within: int
+    duplicates_within: int
     finds_own_base = True
 
     @classmethod
@@ -34,7 +34,7 @@ class Slab(Region):
         return 32 * (self.stop - self.start) // self.tensor.element.width
 
     def reach(self) -> int:
-        return self.twins_within
+        return self.duplicates_within
 
     def likeness(self) -> tuple[object, ...]:
         return type(self), self.tensor.dtype, self.columns

@@ -1,27 +1,27 @@
-"""The payload of the dense family: a table of short copies, then the literals between them."""
+"""The payload of near-noise: a table of short LZ77 matches, then the literals between them."""
 
 from kraft.errors import CorruptError
 from kraft.models.costs import Costs, Tally, counted
-from kraft.models.lz_ans import copies, literals
+from kraft.models.lz_ans import literals, matches
 from kraft.models.piece import Bytes, Progress
 from kraft.models.table import Context, Family, StoredPiece
 from kraft.models.tensors.streams import TABLE_MEMORY
 from kraft.support.wire import Fields
 
-_BYTES_PER_COPY = 128
+_BYTES_PER_MATCH = 128
 
 
-def encode(data: Bytes, table: copies.Table) -> bytes:
-    """The payload for `data`, given its copies from `copies.find`, or none."""
-    return b"".join([*copies.pack(table), *literals.pack(copies.take_literals(data, table))])
+def encode(data: Bytes, table: matches.Table) -> bytes:
+    """The payload for `data`, given its matches from `matches.find`, or none."""
+    return b"".join([*matches.pack(table), *literals.pack(matches.take_literals(data, table))])
 
 
 def _read(fields: Fields, size: int) -> Bytes:
-    table = copies.read(fields, size)
-    between = literals.read(fields, size - copies.copied_size(table))
+    table = matches.read(fields, size)
+    between = literals.read(fields, size - matches.matched_size(table))
     if fields.remaining:
         raise CorruptError("spare bytes follow the literals of a piece")
-    return copies.assemble(between, table)
+    return matches.assemble(between, table)
 
 
 def decode(payload: memoryview, size: int, progress: Progress) -> Bytes:
@@ -31,14 +31,14 @@ def decode(payload: memoryview, size: int, progress: Progress) -> Bytes:
 
 
 def decoding_memory(size: int) -> int:
-    return 3 * size + _BYTES_PER_COPY * min(size, copies.MOST_COPIES) + TABLE_MEMORY
+    return 3 * size + _BYTES_PER_MATCH * min(size, matches.MOST_MATCHES) + TABLE_MEMORY
 
 
 def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
     """The table of matches counts as data, and so do literals that are stored."""
-    table = copies.read(fields := Fields(piece.payload), piece.size)
+    table = matches.read(fields := Fields(piece.payload), piece.size)
     rest = Tally(fields.rest().toreadonly())
-    literals.read(rest, piece.size - copies.copied_size(table))
+    literals.read(rest, piece.size - matches.matched_size(table))
     description = rest.position - rest.coded if rest.coded else 1
     context.progress(piece.size)
     return Costs(

@@ -36,7 +36,7 @@ _CHOICES = [
 Pairs = NDArray[np.uint32]
 
 
-class Kind(IntEnum):
+class Method(IntEnum):
     STORED = 0
     BY_BYTE_BEFORE = 1
 
@@ -108,18 +108,18 @@ def _coded(data: Bytes) -> Parts | None:
     tables = InterleavedAns.from_counts(counts, _PRECISION if len(counts) > 1 else _MAX_PRECISION)
     lanes = lanes_within(len(data) / _BYTES_PER_LANE)
     code = InterleavedAns(tables.sizes[choice]).encode(symbols, before, lanes=lanes)
-    head = varints(Kind.BY_BYTE_BEFORE) + tables.to_bytes() + pack_numbers(choice, wide=True)
+    head = varints(Method.BY_BYTE_BEFORE) + tables.to_bytes() + pack_numbers(choice, wide=True)
     return [head + varints(len(code)), code]
 
 
 def pack(data: Bytes) -> Parts:
     parts = _coded(data)
-    return parts if parts and length_of(parts) <= len(data) else [varints(Kind.STORED), data.data]
+    return parts if parts and length_of(parts) <= len(data) else [varints(Method.STORED), data.data]
 
 
 def read(fields: Fields, count: int) -> Bytes:
     """The `count` bytes that `pack` stored."""
-    if fields.choice("kind of literals", range(len(Kind))) == Kind.STORED:
+    if fields.choice("kind of literals", range(len(Method))) == Method.STORED:
         return np.frombuffer(fields.take(count), np.uint8)
     tables = read_small_tables(fields)
     if count < _SQUARE or tables.sizes.shape[1] > 256 or tables.precision > _MAX_PRECISION:

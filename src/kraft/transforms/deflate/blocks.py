@@ -40,7 +40,7 @@ BLOCK = np.dtype(
         *[(name, "i8") for name in ("literal_codes", "distance_codes", "run_codes")],
         ("lengths", "u1", SYMBOLS),
         ("run_lengths", "u1", RUN_SYMBOLS),
-        # How the header spells the lengths: a symbol, plus its extra bits times 32.
+        # How the header codes the lengths: a symbol, plus its extra bits times 32.
         ("runs", "u2", SYMBOLS),
         ("codes", "u2", SYMBOLS),
         ("next_codes", "i4", 17),
@@ -155,7 +155,7 @@ def _read_tokens(block: Record, stream: Array, tokens: Array, masks: tuple[int, 
 
 
 @inline
-def _spelled(block: Record, symbol: int, value: int) -> tuple[int, int]:
+def _codeword(block: Record, symbol: int, value: int) -> tuple[int, int]:
     """The code of `symbol` with the extra bits that make it `value`, and their width."""
     width = i64(block.lengths[symbol])
     return block.codes[symbol] | value - _BASE[symbol] << width, width + EXTRA_BITS[symbol]
@@ -167,11 +167,11 @@ def _write_tokens(block: Record, stream: Array, tokens: Array, content: Array) -
     for index in range(block.count):
         length, distance = i64(tokens[index]) >> 16, i64(tokens[index]) & 0xFFFF
         if distance:
-            word, width = _spelled(block, LENGTH_SYMBOL[length], length)
-            rest, more = _spelled(block, distance_symbol(distance), distance)
+            word, width = _codeword(block, LENGTH_SYMBOL[length], length)
+            rest, more = _codeword(block, distance_symbol(distance), distance)
             word, width = word | rest << width, width + more
         else:
-            word, width = _spelled(block, content[u64(position)], 1)
+            word, width = _codeword(block, content[u64(position)], 1)
         _put(stream, bit, word)
         bit, position = bit + width, position + length
     block.bit = bit

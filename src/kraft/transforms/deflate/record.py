@@ -11,7 +11,7 @@ from kraft.coders.range_steps import Buffer
 from kraft.jit import Array, Record, i64, inline, kernel, outline, u64
 from kraft.jit.lanes import leading_zeros
 from kraft.transforms.deflate import matcher as matching
-from kraft.transforms.deflate.answers import ANSWERS, CELLS, NUMBER_CELLS, flag, number
+from kraft.transforms.deflate.binary_coder import BINARY_CODER, CELLS, NUMBER_CELLS, flag, number
 from kraft.transforms.deflate.blocks import (
     DISTANCES,
     DYNAMIC,
@@ -34,7 +34,7 @@ from kraft.transforms.deflate.trees import FOREST, design_lengths, expected_run
 RECORDER = np.dtype(
     [
         ("matcher", matching.MATCHER),
-        ("answers", ANSWERS),
+        ("binary", BINARY_CODER),
         ("forest", FOREST),
         *[(name, "i8") for name in ("last_kind", "missed", "misses", "tokens_seen")],
         *[(name, "i8", SYMBOLS) for name in ("counts", "recent", "costs")],
@@ -54,7 +54,7 @@ _PRICED_BYTES, _PRICING_PERIOD = 12, 512
 
 @outline
 def _number(state: Record, buffer: Buffer, cells: int, value: int) -> int:
-    return number(state.answers, buffer, cells, value)
+    return number(state.binary, buffer, cells, value)
 
 
 @inline
@@ -115,11 +115,11 @@ def _correction(
     token: int,
 ) -> int:
     """Code a token that is not the one expected."""
-    matcher, answers = state.matcher, state.answers
-    if expected != LITERAL and flag(answers, buffer, _IS_LITERAL + situation, token == LITERAL):
+    matcher, binary = state.matcher, state.binary
+    if expected != LITERAL and flag(binary, buffer, _IS_LITERAL + situation, token == LITERAL):
         return LITERAL
     found, length, distance = matcher.found >> 16, token >> 16, token & 0xFFFF
-    if found > 1 and flag(answers, buffer, _FULL_LENGTH + situation, length == found):
+    if found > 1 and flag(binary, buffer, _FULL_LENGTH + situation, length == found):
         length = found
     elif found > 3 and _number(state, buffer, _SHORTER, i64(length > found)) == 0:
         cells = _SHORTER_BY_WIDTH + NUMBER_CELLS * (62 - leading_zeros(u64(found - 2)))
@@ -130,13 +130,13 @@ def _correction(
     if length > matcher.size - position:
         return LITERAL
     rank, listed = 0, 0
-    if not answers.decoding:
+    if not binary.decoding:
         listed, rank = matching.rank_source(matcher, content, position, length, distance, -1)
     # Shorter than the match found, as long as one put off, longer, or as long as one expected.
     relation = 2 * (length > found) + (length == found) * (1 + 2 * (expected != LITERAL))
-    if flag(answers, buffer, _ON_CHAIN + relation, listed > 0):
+    if flag(binary, buffer, _ON_CHAIN + relation, listed > 0):
         rank = _number(state, buffer, _RANK + NUMBER_CELLS * relation, rank)
-        if answers.decoding:
+        if binary.decoding:
             distance, _ = matching.rank_source(matcher, content, position, length, 0, rank)
     else:
         distance = _number(state, buffer, _DISTANCE, distance - 1) + 1
@@ -151,17 +151,17 @@ def _tally(state: Record, symbol: int) -> None:
 
 @inline
 def _code_tokens(
-    state: Record, buffer: Buffer, block: Record, tokens: Array, content: Array, patience: int
+    state: Record, buffer: Buffer, block: Record, tokens: Array, content: Array, most_misses: int
 ) -> None:
     matcher, position, count = state.matcher, block.start, 0
     state.counts[:] = 0
-    while count < block.count and position < matcher.size and state.misses < patience:
+    while count < block.count and position < matcher.size and state.misses < most_misses:
         if matcher.weighs and state.tokens_seen % _PRICING_PERIOD == 0:
             _update_costs(state)
         expected, token = matching.predict(matcher, content, position), i64(tokens[u64(count)])
         matching.index_through(matcher, content, position)
         situation = _situation(state, content, position, expected)
-        if flag(state.answers, buffer, _RIGHT + situation, token == expected):
+        if flag(state.binary, buffer, _RIGHT + situation, token == expected):
             token, state.missed = expected, 0
         else:
             token = _correction(state, buffer, content, position, situation, expected, token)
@@ -225,17 +225,17 @@ def _code_header(state: Record, buffer: Buffer, block: Record) -> None:
 
 @kernel
 def code_block(
-    states: Array, buffer: Buffer, blocks: Array, tokens: Array, content: Array, patience: int
+    states: Array, buffer: Buffer, blocks: Array, tokens: Array, content: Array, most_misses: int
 ) -> int:
     """Code `blocks[0]` and its tokens. After the final block, an encoder returns its length.
 
-    A trial of settings gives up once `patience` tokens have been predicted wrongly.
+    A trial of settings gives up once `most_misses` tokens have been predicted wrongly.
     """
     state, block = states[0], blocks[0]
-    decoding = state.answers.decoding != 0
+    decoding = state.binary.decoding != 0
     usual, size = state.matcher.block_tokens, state.matcher.size
-    if not state.answers.coder[range_steps.SPAN]:
-        range_steps.start(state.answers.coder, buffer, decoding)
+    if not state.binary.coder[range_steps.SPAN]:
+        range_steps.start(state.binary.coder, buffer, decoding)
         state.last_kind = DYNAMIC
     block.kind = state.last_kind = min(
         state.last_kind ^ _number(state, buffer, _KIND, state.last_kind ^ block.kind), DYNAMIC
@@ -249,11 +249,11 @@ def code_block(
         block.stop = block.start + block.count
         block.padding = _number(state, buffer, _PADDING, block.padding)
     else:
-        _code_tokens(state, buffer, block, tokens, content, patience)
+        _code_tokens(state, buffer, block, tokens, content, most_misses)
         if block.kind == DYNAMIC:
             _code_header(state, buffer, block)
     block.final = block.stop == size and not _number(state, buffer, _FINAL, 1 - block.final)
     if not block.final:
         return 0
     block.last_padding = _number(state, buffer, _PADDING, block.last_padding)
-    return 0 if decoding else range_steps.finish(state.answers.coder, buffer)
+    return 0 if decoding else range_steps.finish(state.binary.coder, buffer)

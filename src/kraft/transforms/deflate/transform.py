@@ -33,22 +33,25 @@ def completed(part: bytes | memoryview, history: bytes, goes_on: bool) -> Bytes:
 
 
 def _split(data: Bytes, extent: Extent, progress: Progress) -> tuple[Bytes, bytes] | None:
-    from kraft.transforms.deflate import streams
+    from kraft.transforms.deflate import reconstruction
 
     stream = completed(data.data, extent.history, extent.goes_on)
-    content, _ = streams.inflate(stream, extent.content_size) or (None, 0)
-    if content is None or (record := streams.describe(stream, content, progress=progress)) is None:
+    content, _ = reconstruction.inflate(stream, extent.content_size) or (None, 0)
+    if (
+        content is None
+        or (record := reconstruction.describe(stream, content, progress=progress)) is None
+    ):
         return None
     ahead = len(stream) - len(data) - len(_LAST_BLOCK) * extent.goes_on
     return content, varints(2 * ahead + extent.goes_on) + record
 
 
 def _join(content: Bytes, note: Fields, most: int, progress: Progress) -> Bytes:
-    from kraft.transforms.deflate import streams
+    from kraft.transforms.deflate import reconstruction
 
     ahead, goes_on = divmod(note.number("length of a stream's history", 0, 4 * WINDOW), 2)
     behind = len(_LAST_BLOCK) * goes_on
-    stream = streams.rebuild(content, note.rest(), ahead + most + behind, progress)
+    stream = reconstruction.rebuild(content, note.rest(), ahead + most + behind, progress)
     return stream[ahead : len(stream) - behind]
 
 

@@ -105,7 +105,7 @@ def design_lengths(forest: Record, counts: Array, longest: int, lengths: Array) 
 
 @inline
 def expected_run(block: Record, listed: int) -> int:
-    """How zlib would spell the code lengths from index `listed` of the header's list on."""
+    """How zlib would run-length code the lengths from index `listed` of the header's list on."""
     symbol = listed_symbol(block, listed)
     end = block.literal_codes if symbol < DISTANCES else DISTANCES + block.distance_codes
     length, run = i64(block.lengths[symbol]), 1

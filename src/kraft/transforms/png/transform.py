@@ -99,19 +99,19 @@ def _without_adler(tail: bytes, filtered: Bytes) -> bytes:
 
 
 def _split_file(data: Bytes, _: None, progress: Progress) -> tuple[Bytes, bytes] | None:
-    from kraft.transforms.deflate import streams
+    from kraft.transforms.deflate import reconstruction
     from kraft.transforms.png import rows as png_rows
 
     chunks, joined = _split(data.data)
     start, header = joined[:_ZLIB_HEADER_BYTES], Header.read(chunks[0].body)
     stream = np.frombuffer(joined, np.uint8)[len(start) :]
-    if not header or not (inflated := streams.inflate(stream, header.filtered_size)):
+    if not header or not (inflated := reconstruction.inflate(stream, header.filtered_size)):
         return None
     filtered, (stream, after) = inflated[0], np.split(stream, [inflated[1]])
     if not (unfiltered := png_rows.to_pixels(header, _palette(chunks), filtered)):
         return None
     window = 256 << min(start[0] >> 4, 7)
-    if (record := streams.describe(stream, filtered, window, progress)) is None:
+    if (record := reconstruction.describe(stream, filtered, window, progress)) is None:
         return None
     (pixels, rows), tail = unfiltered, _without_adler(after.tobytes(), filtered)
     note = _write_chunks(chunks) + start + varints(len(tail)) + tail + rows
@@ -142,10 +142,13 @@ def _rebuild(
 
 
 def _join_file(content: Bytes, note: Fields, most: int, progress: Progress) -> Bytes:
-    from kraft.transforms.deflate import streams
+    from kraft.transforms.deflate import reconstruction
 
     return _rebuild(
-        content, note, most, lambda rows, record: streams.rebuild(rows, record, most, progress)
+        content,
+        note,
+        most,
+        lambda rows, record: reconstruction.rebuild(rows, record, most, progress),
     )
 
 

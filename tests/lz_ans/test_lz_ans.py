@@ -1,4 +1,4 @@
-"""What another compressor has left gets short copies and fixed tables."""
+"""What another compressor has left gets short matches and fixed tables."""
 
 import io
 import lzma
@@ -12,12 +12,12 @@ import kraft
 from kraft.encoder.levels import LEVELS
 from kraft.encoder.pieces import encode_pieces
 from kraft.errors import CorruptError
-from kraft.models.lz_ans import codec, copies
+from kraft.models.lz_ans import codec, matches
 from kraft.models.piece import Codec, no_progress
 
 
 def payload_of(data):
-    return codec.encode(as_array(data), copies.find(as_array(data), no_progress))
+    return codec.encode(as_array(data), matches.find(as_array(data), no_progress))
 
 
 def restored(payload, size):
@@ -92,6 +92,6 @@ def test_many_short_repeats_are_worth_mixing():
     "row", [(4, 4, 5), (4, 4, 0), (4, 0, 1), (4, 13, 1), (17, 1, 1), (4, 4, 1 << 31)]
 )
 def test_a_copy_outside_its_piece_is_refused(row):
-    table = b"".join(copies.pack(np.array(row)[:, None]))
-    with pytest.raises(CorruptError, match="short copy"):
+    table = b"".join(matches.pack(np.array(row)[:, None]))
+    with pytest.raises(CorruptError, match="short match"):
         restored(table + bytes(13), 16)

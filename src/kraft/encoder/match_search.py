@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.encoder.repeats_kernels import (
+from kraft.encoder.anchors import (
     CONTEXT,
     HASH_SHIFT,
     MIN_GAP,
@@ -44,7 +44,7 @@ class IndexedBlock:
 def index_block(
     data: Bytes, position: int
 ) -> tuple[IndexedBlock, Callable[[list[IndexedBlock]], Numbers]]:
-    """The block as a source, and a function that gives its copies, given the earlier sources."""
+    """The block as a source, and a function that gives its matches, given the earlier sources."""
     anchors = np.empty(len(data) // MIN_GAP + 1, np.int64)
     anchors = anchors[: find_anchors(data, anchors)]
     block = IndexedBlock(data, position, np.zeros(2 << len(anchors).bit_length(), np.int64))
@@ -99,6 +99,6 @@ def _in_novel_run(matches: Numbers, unique: Numbers) -> NDArray[np.bool_]:
 
 def _without_overlap(matches: Numbers) -> Numbers:
     """Each match from where those that start before it end, if enough of it is left."""
-    copies = matches[np.lexsort((-matches[:, 1], matches[:, 0])), :3]
-    copies[1:, 0] = np.maximum(copies[1:, 0], np.maximum.accumulate(copies[:-1, 1]))
-    return np.asarray(copies[copies[:, 1] - copies[:, 0] >= _SHORTEST])
+    kept = matches[np.lexsort((-matches[:, 1], matches[:, 0])), :3]
+    kept[1:, 0] = np.maximum(kept[1:, 0], np.maximum.accumulate(kept[:-1, 1]))
+    return np.asarray(kept[kept[:, 1] - kept[:, 0] >= _SHORTEST])

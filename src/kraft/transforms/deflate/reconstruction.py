@@ -57,11 +57,11 @@ class _Walk:
     def recorder(self, settings: Settings, decoding: bool) -> Array:
         states = np.zeros(1, RECORDER)
         matcher.configure(states[0]["matcher"], settings, self.size)
-        states[0]["answers"]["decoding"] = decoding
+        states[0]["binary"]["decoding"] = decoding
         return states
 
-    def code(self, states: Array, buffer: Bytes, patience: int = _NEVER) -> int:
-        return code_block(states, buffer, self.blocks, self.tokens, self.content, patience)
+    def code(self, states: Array, buffer: Bytes, most_misses: int = _NEVER) -> int:
+        return code_block(states, buffer, self.blocks, self.tokens, self.content, most_misses)
 
 
 @functools.lru_cache
@@ -86,13 +86,13 @@ def _candidates(shortest: int, only_runs: bool, block_tokens: int, window: int) 
     ]
 
 
-def _trial(walk: _Walk, settings: Settings, patience: int) -> tuple[int, int]:
-    """How many misses the start of the stream has, up to `patience`, and how far they let it go."""
+def _trial(walk: _Walk, settings: Settings, most_misses: int) -> tuple[int, int]:
+    """The misses at the start of the stream, up to `most_misses`, and how far they let it go."""
     states, nowhere = walk.recorder(settings, False), np.empty(0, np.uint8)
     for _ in walk:
         walk.transfer(reading=True)
-        walk.code(states, nowhere, patience)
-        if states[0]["misses"] >= patience or walk.block["stop"] >= _TRIAL_BYTES:
+        walk.code(states, nowhere, most_misses)
+        if states[0]["misses"] >= most_misses or walk.block["stop"] >= _TRIAL_BYTES:
             break
     return int(states[0]["misses"]), int(walk.block["stop"])
 

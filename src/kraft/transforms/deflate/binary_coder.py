@@ -1,4 +1,4 @@
-"""Adaptive flags and numbers on the range coder, in which the record is written.
+"""An adaptive binary coder for flags and numbers, in which the record is written.
 
 A yes keeps the low end of the coder's interval. So a run of right predictions at the end of a
 record is a run of zero bytes, which are left out: a stream that holds no surprise has no code.
@@ -14,13 +14,13 @@ CELLS = 4096
 NUMBER_CELLS = 64
 """A number takes a cell for each width, and another for the bit below the top one."""
 
-_HALF, _PATIENCE = 1 << 23, 1024
+_HALF, _MAX_COUNT = 1 << 23, 1024
 
-ANSWERS = np.dtype(
+BINARY_CODER = np.dtype(
     [
         ("coder", "u8", 3),
         ("decoding", "i8"),
-        # The chance of a yes in 24 bits, less one half.
+        # The probability of a yes in 24 bits, less one half.
         ("leanings", "i4", CELLS),
         ("counts", "i4", CELLS),
     ],
@@ -29,22 +29,22 @@ ANSWERS = np.dtype(
 
 
 @inline
-def flag(answers: Record, buffer: Buffer, cell: int, yes: bool) -> bool:
+def flag(binary: Record, buffer: Buffer, cell: int, yes: bool) -> bool:
     """Write `yes` or read an answer, learn from it, and return it."""
-    leaning, count = answers.leanings[u64(cell)], answers.counts[u64(cell)]
-    decoding = answers.decoding != 0
-    chance = min(max(leaning + _HALF >> 8, 1), 65535)
-    yes = code_bit(answers.coder, buffer, chance, i64(yes), decoding) != 0
-    renormalise(answers.coder, buffer, decoding)
+    leaning, count = binary.leanings[u64(cell)], binary.counts[u64(cell)]
+    decoding = binary.decoding != 0
+    probability = min(max(leaning + _HALF >> 8, 1), 65535)
+    yes = code_bit(binary.coder, buffer, probability, i64(yes), decoding) != 0
+    renormalise(binary.coder, buffer, decoding)
     gap = select(yes, _HALF - leaning, _HALF + leaning)
     step = i64(u64(2 * gap) // u64(2 * count + 3))
-    answers.leanings[u64(cell)] = leaning + select(yes, step, -step)
-    answers.counts[u64(cell)] = min(count + 1, _PATIENCE)
+    binary.leanings[u64(cell)] = leaning + select(yes, step, -step)
+    binary.counts[u64(cell)] = min(count + 1, _MAX_COUNT)
     return yes
 
 
 @inline
-def number(answers: Record, buffer: Buffer, cells: int, value: int) -> int:
+def number(binary: Record, buffer: Buffer, cells: int, value: int) -> int:
     """Write or read a number below 2**32 - 1, as the width of its successor and then its bits."""
     value += 1
     true_width = 63 - leading_zeros(u64(value))
@@ -55,7 +55,7 @@ def number(answers: Record, buffer: Buffer, cells: int, value: int) -> int:
         else:
             cell = cells + 32 + width if left == width else CELLS - 1
             yes = not value >> left - 1 & 1
-        yes = flag(answers, buffer, cell, yes)
+        yes = flag(binary, buffer, cell, yes)
         if left > 0:
             known, left = 2 * known + (not yes), left - 1
         elif yes or width == 31:

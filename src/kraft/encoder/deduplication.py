@@ -1,4 +1,4 @@
-"""Find regions that equal an earlier one, such as tied tensors, without reading all of each."""
+"""Deduplicate regions, such as tied tensors, without reading all of each."""
 
 import heapq
 from collections.abc import Callable, Hashable
@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable
 import numpy as np
 import xxhash
 
-from kraft.container.copies import Copies
 from kraft.formats.regions import Region
+from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes
 from kraft.support.spill import Kept, memory_of
 
@@ -23,7 +23,7 @@ def _key(region: Region, data: Bytes) -> Hashable:
     return region.likeness(), len(data), xxhash.xxh3_64_intdigest(samples.tobytes())
 
 
-class TwinFinder:
+class Deduplicator:
     """Remembers each region of a frame for as far as it reaches. `hold` keeps its bytes."""
 
     def __init__(self, hold: Callable[[Bytes, int, int], Kept]) -> None:
@@ -32,11 +32,11 @@ class TwinFinder:
         self._alike: dict[Hashable, dict[int, Kept]] = {}
         self._expiries: list[tuple[int, int, Hashable]] = []
 
-    def add_block(self, data: Bytes, position: int, regions: list[Region]) -> Copies:
-        """A copy for each region of the block that has a twin before it."""
+    def add_block(self, data: Bytes, position: int, regions: list[Region]) -> Matches:
+        """A match for each region of the block that equals an earlier one."""
         while self._expiries and self._expiries[0][0] <= position:
             self._forget(*heapq.heappop(self._expiries)[1:])
-        copies = []
+        matches = []
         for region in regions:
             if region.stop - region.start < _SMALLEST or not (self._alike or region.reach()):
                 continue
@@ -45,7 +45,7 @@ class TwinFinder:
             alike = self._alike.get(key, {})
             for earlier, kept in reversed(alike.items()):
                 if np.array_equal(own, kept[:]):
-                    copies.append((region.start, region.stop, start - earlier))
+                    matches.append((region.start, region.stop, start - earlier))
                     break
             if len(alike) == _MOST_ALIKE:
                 self._forget(next(iter(alike)), key)
@@ -53,7 +53,7 @@ class TwinFinder:
                 kept = self._alike.setdefault(key, {})[start] = self._hold(own, reach, self._held)
                 self._held += memory_of(kept)
                 heapq.heappush(self._expiries, (position + region.stop + reach, start, key))
-        return np.array(copies, np.int64).reshape(-1, 3)
+        return np.array(matches, np.int64).reshape(-1, 3)
 
     def _forget(self, start: int, key: Hashable) -> None:
         if start in (alike := self._alike.get(key, {})):

@@ -1,6 +1,6 @@
-"""Short repeats in bytes that are close to noise, where even four of them are worth a copy.
+"""Short repeats in bytes that are close to noise, where even four of them are worth a match.
 
-A table of copies has three rows: the literals before each copy, its length, and its distance.
+A table of matches has three rows: the literals before each match, its length, and its distance.
 """
 
 import numpy as np
@@ -19,17 +19,17 @@ from kraft.support.wire import Fields, varints
 
 Table = NDArray[np.int64]
 
-NO_COPIES: Table = np.empty((3, 0), np.int64)
+NO_MATCHES: Table = np.empty((3, 0), np.int64)
 SHORTEST = 4
-MOST_COPIES = 1 << 18
+MOST_MATCHES = 1 << 18
 _MAX_DETAIL = 3
-_MANY_COPIES = 512
+_MANY_MATCHES = 512
 _SLICE = 1 << 20
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 # Most strings are remembered briefly, in the cache, and one in 32 for megabytes.
 _NEAR_BITS, _FAR_BITS, _RARITY_BITS = 14, 16, 5
 _BITS_BESIDE_SIZES = 9
-"""What a copy costs beside the bit lengths of its gap and distance."""
+"""What a match costs beside the bit lengths of its gap and distance."""
 
 
 @inline
@@ -55,7 +55,7 @@ def _search(
     count: int,
     done: int,
 ) -> tuple[int, int]:
-    """Add the copies found from `first` to `last`. Returns their new count, and where they end."""
+    """Add the matches found from `first` to `last`. Returns their new count, and where they end."""
     for here in range(first, min(last, len(data) - 7)):
         there = _recall(data, here, seen)
         if there and here >= done and count < table.shape[1]:
@@ -76,9 +76,9 @@ def _search(
 
 
 def find(data: Bytes, progress: Progress) -> Table:
-    """The copies that pay, taken greedily."""
+    """The matches that pay, taken greedily."""
     seen = np.zeros((1 << _NEAR_BITS) + (1 << _FAR_BITS), np.uint64)
-    table = np.empty((3, min(len(data) // SHORTEST, MOST_COPIES)), np.int64)
+    table = np.empty((3, min(len(data) // SHORTEST, MOST_MATCHES)), np.int64)
     data, count, done = readonly(data), 0, 0
     for first in range(0, len(data), _SLICE):
         count, done = _search(data, first, first + _SLICE, seen, table, count, done)
@@ -92,12 +92,12 @@ def _spans(table: Table) -> lz77.Matches:
     return np.column_stack([stop - length, stop, distance])
 
 
-def copied_size(table: Table) -> int:
+def matched_size(table: Table) -> int:
     return int(table[1].sum())
 
 
 def take_literals(data: Bytes, table: Table) -> Bytes:
-    """`data` without its copies."""
+    """`data` without its matches."""
     return lz77.take_literals(data, _spans(table)) if table.size else data
 
 
@@ -105,7 +105,7 @@ def assemble(literals: Bytes, table: Table) -> Bytes:
     """The inverse of `take_literals`, for a table that `read` has checked."""
     if not table.size:
         return literals
-    data = np.empty(len(literals) + copied_size(table), np.uint8)
+    data = np.empty(len(literals) + matched_size(table), np.uint8)
     lz77.apply_matches(data, literals, _spans(table))
     return data
 
@@ -117,7 +117,7 @@ def _rows_of(count: int) -> Bytes:
 def pack(table: Table) -> Parts:
     if not (count := table.shape[1]):
         return [varints(0)]
-    numbers, detail = table.copy(), 2 * (count >= _MANY_COPIES)
+    numbers, detail = table.copy(), 2 * (count >= _MANY_MATCHES)
     numbers[2, 1:] *= np.diff(table[2]) != 0
     split, widths = np.empty(3 * count, np.int16), np.empty(3 * count, np.uint8)
     _, highest = tokens.split(split, widths, numbers.ravel(), np.zeros(3 * count, np.bool_), detail)
@@ -129,13 +129,13 @@ def pack(table: Table) -> Parts:
 
 def read(fields: Fields, size: int) -> Table:
     """What `pack` stored, checked to stay within `size` bytes."""
-    if not (count := fields.number("number of short copies", 0, min(size, MOST_COPIES))):
-        return NO_COPIES
-    detail = fields.number("detail of short copies", 0, _MAX_DETAIL)
+    if not (count := fields.number("number of short matches", 0, min(size, MOST_MATCHES))):
+        return NO_MATCHES
+    detail = fields.number("detail of short matches", 0, _MAX_DETAIL)
     read_symbols(fields, symbols := np.empty(3 * count, np.uint8), _rows_of(count))
     # Numbers then stay below 2**31, so that no sum wraps.
     if symbols.max() >= 32 - detail << detail:
-        raise CorruptError("a short copy holds too large a number")
+        raise CorruptError("a short match holds too large a number")
     numbers, widths = np.empty(3 * count, np.int64), np.empty(3 * count, np.uint8)
     tokens.join(numbers, widths, symbols.astype(np.int16), detail)
     restore_low_bits(numbers, widths, fields.sized(CODE))
@@ -143,5 +143,5 @@ def read(fields: Fields, size: int) -> Table:
     distance[:] = distance[np.maximum.accumulate(np.arange(count) * (distance > 0))]
     stop = np.cumsum(gap + length)
     if stop[-1] > size or not length.all() or not distance[0] or (distance > stop - length).any():
-        raise CorruptError("a short copy lies outside its piece")
+        raise CorruptError("a short match lies outside its piece")
     return table

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import kraft
 from kraft.container.copies import History, assemble, pack_table, unpack_table
 from kraft.encoder import writer
-from kraft.encoder.repeats import RepeatFinder
+from kraft.encoder.matches import RepeatFinder
 from kraft.models.lz77 import take_literals
 from kraft.support.wire import varints
 

@@ -32,7 +32,7 @@ def _windows(size: int, members: list[Named]) -> list[Named]:
     return [each._replace(stop=min(each.stop, each.start + most)) for each in places]
 
 
-class Stream:
+class Profile:
     """The input, or the content of an unpacked piece. Only its first `shown` bytes are the user's.
 
     Attributes:

@@ -1,0 +1,121 @@
+"""Find a block's LZ77 matches: in its base, in equal regions, and in earlier plain bytes.
+
+A model sees only its own block, so what an earlier block holds is worth a match. But a match costs
+a few bytes and breaks the contexts around it, so a short one pays only if its bytes are news to
+this block. Within a block the models find repeats themselves, and matches are for speed, or noise.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from kraft.container.copies import MAX_COPIES, NO_COPIES
+from kraft.encoder.deduplication import Deduplicator
+from kraft.encoder.regions import outside
+from kraft.formats.bases import Base
+from kraft.formats.cutter import mostly_typed
+from kraft.formats.regions import Region
+from kraft.models.lz77 import Matches
+from kraft.models.piece import Bytes, Progress
+from kraft.models.spans import size_of
+from kraft.support.spill import Shelf
+
+if TYPE_CHECKING:
+    from kraft.encoder.delta import DeltaFinder
+    from kraft.encoder.match_search import IndexedBlock
+
+# A smaller input loads no kernel of the search.
+_SMALLEST_SEARCHED = 8192
+_SHORTEST_LEFT, _SHORTEST_FROM_BASE = 64, 8
+
+
+class Found(NamedTuple):
+    with_base: Matches
+    without_base: Matches
+
+
+def _nothing() -> Matches:
+    return NO_COPIES
+
+
+def _overlaid(first: Matches, second: Matches) -> Matches:
+    """All of `first`, and `second` in its gaps."""
+    if not len(first) or not len(second):
+        return first if len(first) else second
+    both = np.concatenate([first, outside(second, first, _SHORTEST_LEFT)])[:MAX_COPIES]
+    return both[np.argsort(both[:, 0])]
+
+
+class RepeatFinder:
+    """Remembers the blocks of one frame that later ones may match."""
+
+    def __init__(self) -> None:
+        self._sources: list[tuple[IndexedBlock, int]] = []
+
+    @property
+    def memory(self) -> int:
+        return sum(source.memory for source, _ in self._sources)
+
+    def add_block(self, data: Bytes, position: int, keep: int) -> Callable[[], Matches]:
+        """Index the read-only block at `position`, as a source for `keep` bytes after its end.
+
+        Returns the rest of the search, which may run on any thread while more blocks are added.
+        """
+        earlier = [source for source, expiry in self._sources if position < expiry]
+        if len(data) < _SMALLEST_SEARCHED and not earlier and not keep:
+            return _nothing
+        from kraft.encoder.match_search import index_block
+
+        block, search = index_block(data, position)
+        end = position + len(data)
+        sources = [*self._sources, (block, end + keep)]
+        self._sources = [(source, expiry) for source, expiry in sources if end < expiry]
+        return lambda: search(earlier)
+
+
+class MatchFinder:
+    """Serves one frame. With a `window` of 0, only whole regions are matched."""
+
+    def __init__(self, window: int, base: Base, shelf: Shelf, progress: Progress) -> None:
+        self._window, self._base, self._progress = window, base, progress
+        self._repeats, self._duplicates = RepeatFinder(), Deduplicator(shelf.hold)
+        self._delta: DeltaFinder | None = None
+
+    @property
+    def memory(self) -> int:
+        return self._repeats.memory
+
+    def add_block(
+        self, data: Bytes, position: int, regions: list[Region], *, last: bool
+    ) -> tuple[int, Callable[[], Found]]:
+        """How long readers must keep the block, and the search for its matches, for any thread."""
+        duplicates = self._duplicates.add_block(data, position, regions) if regions else NO_COPIES
+        reach = 0 if last else max((each.reach() for each in regions), default=0)
+        typed = sum(each.stop - each.start for each in regions)
+        window, in_base = 0, self._delta_search(data, position, regions)
+        in_frame: Callable[[], Matches] = _nothing
+        if self._window and not mostly_typed(len(data), typed):
+            window = 0 if last else self._window
+            in_frame = self._repeats.add_block(data, position, window)
+
+        def search() -> Found:
+            own = in_frame()
+            return Found(
+                _overlaid(_overlaid(duplicates, in_base()), own), _overlaid(duplicates, own)
+            )
+
+        return max(reach, window), search
+
+    def _delta_search(
+        self, data: Bytes, position: int, regions: list[Region]
+    ) -> Callable[[], Matches]:
+        if not self._base.offers_bytes:
+            return _nothing
+        from kraft.encoder.delta import DeltaFinder
+
+        own = [(each.start, each.stop) for each in regions if each.finds_own_base]
+        if size_of(own) == len(data):
+            return _nothing
+        finder = self._delta = self._delta or DeltaFinder(self._base.mapped, self._progress)
+        return lambda: outside(finder.find(data, position), np.array(own), _SHORTEST_FROM_BASE)

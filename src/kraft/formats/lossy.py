@@ -210,7 +210,7 @@ class Lossy:
 
     def _account(self, slab: Slab, position: int, data: Bytes, restored: Bytes, size: int) -> None:
         weights, error = (to_float32(each, slab.tensor.element) for each in (data, restored))
-        strange = ~np.isfinite(weights)
+        strange = np.flatnonzero(~np.isfinite(weights))
         weights[strange] = error[strange] = 0
         error -= weights
         own = TensorLoss(slab.tensor.name, len(weights), size, float(np.abs(error).max()))

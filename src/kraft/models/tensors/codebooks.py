@@ -39,10 +39,12 @@ class Codebook:
     zero: int | None
     numbers: Floats
 
-    def levels(self) -> Floats:
+    def levels(self, symbols: Symbols) -> Floats:
+        """What each symbol stands for. One past the last gives some finite number."""
         if self.zero is None:
-            return self.numbers
-        levels: Floats = (np.arange(self.count) - self.zero).astype(np.float32) * self.numbers[0]
+            return self.numbers.take(symbols, mode="clip")
+        levels: Floats = np.subtract(symbols, self.zero, dtype=np.float32)
+        levels *= self.numbers[0]
         return levels
 
     def pack(self) -> bytes:

@@ -164,7 +164,7 @@ def _even_steps(matrix: Floats, sizes: Floats, element: Element, method: str) ->
     if centres is not None:
         head = bytes([_HAS_CENTRES]) + head + _pack_centres(centres)
         _times_scales(to_zero, scaled.scales, np.divide)
-        to_zero += np.tile(np.where(centres, 0, np.inf).astype(np.float32), len(matrix))
+        to_zero.reshape(matrix.shape)[:] += np.where(centres, 0, np.inf).astype(np.float32)
 
     def quantise(step: float) -> tuple[Parts, Places]:
         within, far = scaled.values, np.empty(0, np.intp)
@@ -174,7 +174,7 @@ def _even_steps(matrix: Floats, sizes: Floats, element: Element, method: str) ->
         codebook, symbols = METHODS[method](within, step)
         if centres is not None:
             # A centre moves the levels off zero, so zero gets the symbol after the last level.
-            errors = codebook.levels().take(symbols)
+            errors = codebook.levels(symbols)
             errors -= within
             symbols[np.abs(errors, out=errors) >= to_zero] = codebook.count
         return [head, *_pack_levels(codebook, symbols, centred=centres is not None)], far
@@ -236,9 +236,9 @@ def decode(fields: Fields, data: Bytes) -> None:
     if symbols.max() >= codebook.count + centred or places.max(initial=0) >= count:
         raise CorruptError("a quantised tensor names a level or a weight that it lacks")
     with np.errstate(over="ignore"):
-        values = _times_scales(codebook.levels().take(symbols, mode="clip"), scales, np.multiply)
+        values = _times_scales(codebook.levels(symbols), scales, np.multiply)
     if centres is not None:
-        values = (values.reshape(scales.shape) + centres).ravel()
+        values.reshape(scales.shape)[:] += centres
         values[symbols == codebook.count] = 0
     data[:] = from_float32(values, element)
     word = f"<u{element.width}"

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import random
 import shutil
 import sys
@@ -18,6 +19,7 @@ import kraft
 from kraft.api.models import open_model
 from kraft.cli import batch, options
 from kraft.cli.display import Display
+from kraft.jit.cache import prune
 from kraft.models.llm import checkpoint, sources
 from kraft.models.llm.walk import Walk
 
@@ -151,6 +153,19 @@ def test_a_cached_model_is_checked_beyond_its_hash(reader, model_cache, change):
     entry.write_bytes(whole.replace(*change))
     assert entry.read_bytes() != whole
     assert kraft.compress(PROSE, model=reader) == blob
+
+
+def test_only_models_that_have_long_been_unused_are_pruned(reader, model_cache):
+    open_model(reader)
+    used = set(model_cache.iterdir())
+    old = {model_cache / f"{0:032}.{kind}" for kind in ("safetensors", "source")}
+    for path in used | old:
+        path.touch()
+        os.utime(path, (0, 0))
+    prune.cache_clear()
+    open_model(reader)
+    open_model(save_checkpoint(Path("other")))
+    assert used < set(model_cache.iterdir()) and not any(each.exists() for each in old)
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(reader, model_cache):

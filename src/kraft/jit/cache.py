@@ -98,12 +98,12 @@ def _load(entry: Path) -> bytes | None:
 
 
 @functools.cache
-def _prune(folder: Path) -> None:
-    """Remove the entries that have long been unused. Only a process that compiles pays for this."""
+def prune(folder: Path, entry_name: re.Pattern[str]) -> None:
+    """Remove the entries that have long been unused. Only a process that adds one pays for this."""
     for entry in folder.iterdir():
         with contextlib.suppress(OSError):
             unused = time.time() - entry.stat().st_mtime
-            if unused > _KEPT_UNUSED and _ENTRY_NAME.fullmatch(entry.name):
+            if unused > _KEPT_UNUSED and entry_name.fullmatch(entry.name):
                 entry.unlink()
 
 
@@ -140,6 +140,6 @@ class KernelCache(NullCache):  # type: ignore[misc]
         entry, content = self._entry(signature, result.codegen), serialize.dumps(result._reduce())
         with contextlib.suppress(OSError):
             entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            _prune(entry.parent)
+            prune(entry.parent, _ENTRY_NAME)
             with new_file(entry, None, replace=True, sync=False) as file:
                 file.write(_checksum(entry, content) + content)

@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -17,12 +18,14 @@ from safetensors.torch import save_file
 
 from kraft import __version__
 from kraft.errors import ModelError
-from kraft.jit.cache import cache_folder
+from kraft.jit.cache import cache_folder, prune
 from kraft.models.llm.header import DIGEST_BYTES, Identity
 from kraft.models.llm.model import LanguageModel
 from kraft.models.llm.vocabulary import Vocabulary
 from kraft.models.transformer.shape import Shape
 from kraft.models.transformer.torch_backend.forward import Weights
+
+_FILE_NAME = re.compile(r"[0-9a-f]{32}\.(safetensors|source)")
 
 
 def _entry(digest: bytes) -> Path:
@@ -87,6 +90,7 @@ def save(model: LanguageModel, weights: Weights, note: Path) -> None:
     }
     with contextlib.suppress(OSError, SafetensorError):
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        prune(entry.parent, _FILE_NAME)
         with tempfile.TemporaryDirectory(dir=entry.parent) as folder:
             save_file(weights.tensors, draft := Path(folder, entry.name), notes)
             note.write_bytes(model.identity.digest + _checksum(draft))

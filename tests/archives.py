@@ -1,6 +1,7 @@
 """Seeded data, and the means to take archives apart and to forge them."""
 
 import random
+from unittest import mock
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from kraft.container.frames import read_records
 from kraft.container.records import Head, Kind, checksum, seal
 from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
+from kraft.encoder.levels import LEVELS
 from kraft.support.wire import varints
 
 BLOCK = 1 << 14
@@ -60,10 +62,10 @@ def attribute(kind, value):
     return varints(kind, len(value)) + value
 
 
-def forged_with_copies(data, literals, table, count=1):
-    """A block of stored `literals` and a stored table of `count` copies."""
-    copies = checksum(literals) + varints(len(literals), count, len(table), 1, 0) + table
-    return forged(data, varints(3, 1) + attribute(2, copies) + varints(0) + literals)
+def forged_with_matches(data, literals, table, count=1):
+    """A block of stored `literals` and a stored table of `count` matches."""
+    matches = checksum(literals) + varints(len(literals), count, len(table), 1, 0) + table
+    return forged(data, varints(3, 1) + attribute(2, matches) + varints(0) + literals)
 
 
 def pieces_of(blob):
@@ -74,3 +76,9 @@ def pieces_of(blob):
 
 def families(blob):
     return {piece.codec for piece in pieces_of(blob)}
+
+
+def blocks_of(size, window):
+    """A context in which every level has this block size and window."""
+    changed = {n: level._replace(block_size=size, window=window) for n, level in LEVELS.items()}
+    return mock.patch.dict(LEVELS, changed)

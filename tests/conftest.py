@@ -1,9 +1,8 @@
 import pytest
-from archives import BLOCK
-
-from kraft.encoder import writer
+from archives import BLOCK, blocks_of
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(writer, "GEOMETRY", dict.fromkeys(range(1, 10), (BLOCK, 4 * BLOCK)))
+def small_blocks():
+    with blocks_of(BLOCK, 4 * BLOCK):
+        yield

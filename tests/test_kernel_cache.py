@@ -78,11 +78,13 @@ def test_a_disabled_compiler_names_the_remedy(run):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
-@pytest.mark.parametrize("moment", ["'numba' in sys.modules", "compiling.is_set()"])
+@pytest.mark.parametrize(
+    "moment", ["'kraft.jit' in sys.modules", "'numba' in sys.modules", "compiling.is_set()"]
+)
 def test_fork_during_the_first_call_of_another_thread(run, moment):
     script = f"""
 import logging, os, signal, sys, threading, time
-import kraft.support.workers
+import kraft
 compiling = threading.Event()
 logging.getLogger("kraft.jit").setLevel(logging.INFO)
 logging.getLogger("kraft.jit").addFilter(lambda _: compiling.set())

@@ -6,5 +6,7 @@ starts quickly.
 
 import lazy_loader
 
+from kraft.support import forks as _forks  # noqa: F401
+
 __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

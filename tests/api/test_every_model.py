@@ -15,7 +15,7 @@ from kraft.models.piece import no_progress
 from kraft.models.pixels import codec as pixels
 from kraft.models.pixels.layouts import Layout, Sample
 from kraft.models.pixels.selection import encode_rasters
-from kraft.models.tensors import codec as tensors
+from kraft.models.tensors import family as tensors
 from kraft.models.tensors import lossless
 from kraft.models.tensors.elements import ELEMENTS, SMALLEST_COUNT
 

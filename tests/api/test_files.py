@@ -190,7 +190,7 @@ def test_a_seek_decodes_one_block(decoded):
     assert (file.read(10), decoded) == (data[20 * BLOCK + 5 :][:10], [20])
 
 
-def test_a_seek_through_a_chain_of_copies_decodes_only_its_two_ends(decoded):
+def test_a_seek_through_a_chain_of_matches_decodes_only_its_two_ends(decoded):
     data = b"".join(noise(4000) + bytes([n]) + noise(BLOCK - 4001, n) for n in range(1, 31))
     file = kraft.open(io.BytesIO(kraft.compress(data, 1)), threads=4)
     file.seek(25 * BLOCK)

@@ -7,7 +7,7 @@ from archives import BLOCK, noise, prose, records_of
 
 import kraft
 from kraft.container.records import MAX_BLOCK
-from kraft.encoder.writer import GEOMETRY
+from kraft.encoder.levels import LEVELS
 
 
 @pytest.mark.parametrize("level", [1, 6, 9])
@@ -31,12 +31,12 @@ def test_lengths_around_a_block(make, length):
 @pytest.mark.parametrize("level", [6, 9])
 @pytest.mark.parametrize("extra", [-1, 0, 1])
 def test_lengths_around_the_real_blocks(level, extra):
-    data = bytes(GEOMETRY[level][0] + extra)
+    data = bytes(LEVELS[level].block_size + extra)
     assert kraft.decompress(kraft.compress(data, level)) == data
 
 
 def test_the_largest_block_of_the_format(monkeypatch):
-    monkeypatch.setitem(GEOMETRY, 1, (MAX_BLOCK, 0))
+    monkeypatch.setitem(LEVELS, 1, LEVELS[1]._replace(block_size=MAX_BLOCK, window=0))
     data = noise(MAX_BLOCK // 2) * 2
     blob = kraft.compress(data, 1)
     assert len(records_of(blob)) == 1

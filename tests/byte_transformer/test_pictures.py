@@ -91,7 +91,7 @@ def test_one_image_has_little_overhead(image_model, pictures):
 def test_a_stack_of_images_is_one_piece(image_model, pictures, shape):
     stack = pictures[: shape[0]].reshape(shape)
     blob = kraft.compress_array(stack, model=image_model)
-    assert [each.codec for each in pieces_of(blob)].count(Codec.LEARNED) == 1
+    assert [each.codec for each in pieces_of(blob)].count(Codec.BYTE_TRANSFORMER) == 1
     assert len(blob) < 0.9 * len(kraft.compress_array(stack))
     assert np.array_equal(kraft.decompress_array(blob, model=image_model), stack)
 
@@ -100,7 +100,7 @@ def test_segments_hold_whole_images(image_model, monkeypatch):
     monkeypatch.setattr(predictor, "_IMAGE_SEGMENT", predictor.SHORTEST_SEGMENT)
     stack = np.frombuffer(chain(PIXELS, 275 * 480, width=24), np.uint8).reshape(-1, *IMAGE)
     blob = kraft.compress_array(stack, model=image_model, threads=2)
-    (piece,) = (each for each in pieces_of(blob) if each.codec == Codec.LEARNED)
+    (piece,) = (each for each in pieces_of(blob) if each.codec == Codec.BYTE_TRANSFORMER)
     assert piece.payload[4:6] == b"\xfe\2"
     assert len(piece.payload) < 275 * 1.1 * image_model.bits(stack[0]) / 8
     assert np.array_equal(kraft.decompress_array(blob, model=image_model, threads=2), stack)
@@ -126,7 +126,7 @@ def test_files_of_images_come_back_the_same(image_model, pictures):
 def test_other_images_do_without_the_model(image_model, shape):
     image = (np.indices(shape).sum(0) * 3).astype(np.uint8)
     blob = kraft.compress_image(image, model=image_model)
-    assert Codec.LEARNED not in families(blob)
+    assert Codec.BYTE_TRANSFORMER not in families(blob)
     assert np.array_equal(kraft.decompress_array(blob), image)
 
 

@@ -103,7 +103,7 @@ class SlowBlend(Bits):
         step, node, nodes = self.decoder.previous, self.node, self.nodes(self.page)
         unknown = sum(not slot[1][1] for _, slot in step.found)
         votes = step.inputs[len(step.found)][1]
-        backing = 1 + (self.decoder.matches[0].trust >> 4) if votes[node] else 0
+        backing = 1 + (self.decoder.matches[0].confidence >> 4) if votes[node] else 0
         others = [x[node] for x, _, _ in step.inputs[::-1][:13]]
         where = min(self.page, 1), node, 8 * backing + max(7 - unknown, 0)
         bit = self.decide(step.p[node], nodes[2 * node + 1], nodes[2 * node], *where, others)
@@ -136,7 +136,7 @@ class SlowBlend(Bits):
 @pytest.mark.parametrize("long", [False, True])
 def test_codes_follow_the_specification(long):
     text, network = prose(900) + b"ab" * 150, random_network(architecture())
-    recipe = dataclasses.replace(PRESETS[SMALL_TEXT], gate_length=6, gate_chance=30_000)
+    recipe = dataclasses.replace(PRESETS[SMALL_TEXT], gate_length=6, gate_probability=30_000)
     primed, body = Primed.prime(text, recipe, tree_for(text, recipe), Framing(10, 60_000, 0))
     weights = Blend.even().weights + np.random.default_rng(0).integers(-5, 6, (SETS, 16), np.int8)
     blend = Blend(weights, Rates(1000, 900, 30, 40, 20, 1, 6))
@@ -199,7 +199,7 @@ def test_a_forged_model_is_an_error_or_still_restores(image):
     forgeries = [flipped(body, place, draw.randrange(8)) for place in places]
     for forgery in forgeries + [body[:place] for place in places[::8]]:
         with contextlib.suppress(kraft.CorruptError, kraft.NewerFormatError):
-            model = kraft.Model.from_bytes(file.seal(file.LEARNED, forgery))
+            model = kraft.Model.from_bytes(file.seal(file.BYTE_TRANSFORMER, forgery))
             if model._model.memory(0) < 1 << 27:
                 record, loaded = (b"some samples " * 5)[:60], loaded + 1
                 blob = model.compress_record(record)

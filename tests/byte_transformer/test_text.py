@@ -63,7 +63,7 @@ def test_a_set_finds_the_model_of_each_record(model):
 
 def test_an_archive_names_the_model_that_it_needs(model):
     blob = kraft.compress(RECORDS[0], model=model)
-    assert families(blob) == {Codec.LEARNED}
+    assert families(blob) == {Codec.BYTE_TRANSFORMER}
     assert kraft.decompress(blob, model=model) == RECORDS[0]
     for other in None, tiny_model():
         with pytest.raises(kraft.ModelMismatchError, match=model.id[:8]):

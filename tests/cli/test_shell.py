@@ -53,7 +53,7 @@ def test_help_and_listing_import_no_compiler(arguments):
     Path("a.kft").write_bytes(kraft.compress(DATA))
     status, output, imports = finish(start(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}))
     assert status == 0 and output and "kraft.cli.options" in imports
-    assert "numba" not in imports and ("numpy" not in imports or "-l" in arguments)
+    assert "numba" not in imports and "numpy" not in imports
 
 
 @pytest.mark.parametrize("mode", ["wb", "ab", "r+b"])

@@ -1,10 +1,13 @@
 """Every distribution through every coder, and the quantiser against outside values."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import torch
 from scipy import special, stats
 
+from kraft import CorruptError
 from kraft.coders import (
     AnsStack,
     Bernoulli,
@@ -69,7 +72,14 @@ def assert_restored(symbols, distribution):
     assert np.array_equal(AnsStack(stack.to_bytes()).pop(distribution, np.shape(symbols)), symbols)
 
 
+def unless_an_escape_overflows(distribution):
+    return contextlib.suppress(*[CorruptError] * (distribution is EXAMPLES["table set"]))
+
+
 def sample(distribution):
+    if distribution is EXAMPLES["table set"]:  # Some of its sampled escapes would pass int32.
+        random = np.random.default_rng(1)
+        return random.integers(-(2**31), 2**31, SHAPE) >> random.integers(0, 64, SHAPE).clip(0, 31)
     return AnsStack(np.random.default_rng(1).bytes(4000)).pop(distribution, SHAPE)
 
 
@@ -85,13 +95,8 @@ def test_payload_costs_what_the_distribution_predicts(distribution):
 def test_pushing_undoes_popping(distribution):
     for seed in b"\1", b"kraft!!", b"nine byte", np.random.default_rng(2).bytes(4000) + b"\1":
         stack = AnsStack(seed)
-        symbols = stack.pop(distribution, SHAPE)
-        if distribution is EXAMPLES["table set"]:  # An outlier past int32 has no inverse.
-            stack = AnsStack(seed)
-            stack.push(symbols, distribution)
-            assert np.array_equal(stack.pop(distribution), symbols)
-        else:
-            stack.push(symbols, distribution)
+        with unless_an_escape_overflows(distribution):
+            stack.push(stack.pop(distribution, SHAPE), distribution)
         assert stack.to_bytes() == seed
 
 
@@ -104,8 +109,9 @@ def test_damaged_payloads_raise_or_stay_in_range(distribution):
     for damaged in [b"", payload[:-1], payload + b"...", b"\xff" * 3000, *noise, *flipped]:
         with pytest.raises(KraftError):
             decode(damaged, distribution, SHAPE, checked=True)
-        symbols = AnsStack(damaged).pop(distribution, SHAPE)
-        assert distribution.low <= symbols.min() and symbols.max() <= distribution.high
+        with unless_an_escape_overflows(distribution):
+            symbols = AnsStack(damaged).pop(distribution, SHAPE)
+            assert distribution.low <= symbols.min() and symbols.max() <= distribution.high
 
 
 @pytest.mark.parametrize("name", [n for n, e in EXAMPLES.items() if not e._ragged and e.high < 999])

@@ -8,7 +8,16 @@ import random
 import tracemalloc
 
 import pytest
-from archives import BLOCK, attribute, flipped, forged, forged_with_copies, noise, prose, records_of
+from archives import (
+    BLOCK,
+    attribute,
+    flipped,
+    forged,
+    forged_with_matches,
+    noise,
+    prose,
+    records_of,
+)
 
 import kraft
 from kraft.container.frames import read_records
@@ -20,7 +29,7 @@ from kraft.support.wire import varints
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
-# Three blocks that are stored in few bytes, with copies within and between them.
+# Three blocks that are stored in few bytes, with matches within and between them.
 DATA = (noise(150) * 400)[: 2 * BLOCK] + b"the end"
 
 
@@ -128,7 +137,7 @@ def test_pieces_may_interleave():
 
 
 def test_a_copy_may_overlap_itself():
-    blob = forged_with_copies(b"abababababa!", b"ab!", varints(2, 9, 2 * 2))
+    blob = forged_with_matches(b"abababababa!", b"ab!", varints(2, 9, 2 * 2))
     assert kraft.decompress(blob) == b"abababababa!"
 
 
@@ -149,14 +158,14 @@ FORGERIES = {
     "absurd span count": forged(b"abc", varints(4, 0, 1 << 40)),
     "overlapping spans": forged(b"ab", varints(4) + 2 * (varints(0, 1, 0, 1, 1) + b"a")),
     "wrong content": forged(b"abc", varints(2, 0) + b"abd"),
-    "absurd copy count": forged_with_copies(b"aaaa", b"a", varints(1, 3, 2), count=1 << 40),
-    "copy from before the frame": forged_with_copies(b"aaaa", b"a", varints(1, 3, 2 * 2)),
-    "copy from itself": forged_with_copies(b"aaaa", b"a", varints(1, 3, 0)),
-    "copy from ahead": forged_with_copies(b"aaaa", b"a", varints(1, 3, 1)),
-    "copy past the block": forged_with_copies(b"aaaa", b"a", varints(1, 1 << 50, 2)),
-    "copy too short": forged_with_copies(b"aaaa", b"a", varints(1, 2, 2)),
-    "copy of other bytes": forged_with_copies(b"abab", b"ab", varints(2, 2, 2)),
-    "table cut short": forged_with_copies(b"aaaa", b"a", b"\1\3\x82"),
+    "absurd match count": forged_with_matches(b"aaaa", b"a", varints(1, 3, 2), count=1 << 40),
+    "match from before the frame": forged_with_matches(b"aaaa", b"a", varints(1, 3, 2 * 2)),
+    "match from itself": forged_with_matches(b"aaaa", b"a", varints(1, 3, 0)),
+    "match from ahead": forged_with_matches(b"aaaa", b"a", varints(1, 3, 1)),
+    "match past the block": forged_with_matches(b"aaaa", b"a", varints(1, 1 << 50, 2)),
+    "match too short": forged_with_matches(b"aaaa", b"a", varints(1, 2, 2)),
+    "match of other bytes": forged_with_matches(b"abab", b"ab", varints(2, 2, 2)),
+    "table cut short": forged_with_matches(b"aaaa", b"a", b"\1\3\x82"),
 }
 
 

@@ -27,7 +27,7 @@ def test_each_id_has_a_row(codec):
 def test_what_a_piece_needs_is_read_without_numba_or_torch():
     program = """
 import sys
-from kraft.models.table import model_needed, needs_base
+from kraft.models.registry import model_needed, needs_base
 payloads = {1: b"", 16: b"abcdefghi", 17: b"abcdefghi", 18: b"\\3a/b\\1z" + bytes(16), 99: b""}
 print(*(model_needed(codec, memoryview(each)) for codec, each in payloads.items()))
 print(needs_base(4), needs_base(3), "numba" in sys.modules, "torch" in sys.modules)

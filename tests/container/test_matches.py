@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kraft
-from kraft.container.copies import History, assemble, pack_table, unpack_table
-from kraft.encoder import writer
+from kraft.container.matches import History, assemble, pack_table, unpack_table
+from kraft.encoder.levels import LEVELS
 from kraft.encoder.matches import RepeatFinder
 from kraft.models.lz77 import take_literals
 from kraft.support.wire import varints
@@ -20,27 +20,27 @@ ROW = st.tuples(st.integers(0, 300), st.integers(1, 300), st.integers(1, 1 << 50
 def test_a_table_is_three_columns_of_varints(rows):
     gaps, lengths, distances = np.array(rows).T
     stops = np.cumsum(gaps + lengths)
-    copies = np.column_stack([stops - lengths, stops, distances])
+    matches = np.column_stack([stops - lengths, stops, distances])
     changes = [2 * n if n >= 0 else -2 * n - 1 for n in np.diff(distances, prepend=0).tolist()]
-    table = pack_table(copies)
+    table = pack_table(matches)
     assert table.tobytes() == varints(*gaps.tolist(), *lengths.tolist(), *changes)
-    assert (unpack_table(table, len(rows), stops[-1], 1 << 50) == copies).all()
+    assert (unpack_table(table, len(rows), stops[-1], 1 << 50) == matches).all()
 
 
 @SEEDED
 @given(st.lists(st.tuples(st.binary(min_size=1, max_size=9), st.integers(1, 50), st.integers(0))))
 def test_assembling_equals_copying_byte_by_byte(steps):
-    data, copies = bytearray(), []
+    data, matches = bytearray(), []
     for literals, length, choice in steps:
         data += literals
         distance = 1 + choice % len(data)
-        copies.append((len(data), len(data) + length, distance))
+        matches.append((len(data), len(data) + length, distance))
         for _ in range(length):
             data.append(data[-distance])
-    copies = np.array(copies, np.int64).reshape(-1, 3)
-    literals = take_literals(np.frombuffer(data, np.uint8), copies)
+    matches = np.array(matches, np.int64).reshape(-1, 3)
+    literals = take_literals(np.frombuffer(data, np.uint8), matches)
     assert literals.tobytes() == b"".join(step[0] for step in steps)
-    assert assemble(literals, copies, 0, None).tobytes() == data
+    assert assemble(literals, matches, 0, None).tobytes() == data
 
 
 def test_history_holds_each_block_for_as_long_as_it_asks():
@@ -66,8 +66,8 @@ def test_every_copy_found_is_true_and_in_reach(blocks):
         block, position = b"".join(parts), len(stream)
         stream += block
         starts.append(position)
-        find_copies, done = finder.add_block(np.frombuffer(block, np.uint8), position, 9000), 0
-        for start, stop, distance in find_copies():
+        find_matches, done = finder.add_block(np.frombuffer(block, np.uint8), position, 9000), 0
+        for start, stop, distance in find_matches():
             origin = position + start - distance
             assert done <= start < stop <= len(block) and 0 <= origin < position + start
             assert stream[origin : origin + stop - start] == block[start:stop]
@@ -78,7 +78,7 @@ def test_every_copy_found_is_true_and_in_reach(blocks):
 
 
 @pytest.mark.parametrize("period", [1, 2, 3, 7, 100, 1000, 5000])
-def test_runs_and_short_periods_become_copies(period):
+def test_runs_and_short_periods_become_matches(period):
     data = noise(period, period) * (2_000_000 // period)
     blob = kraft.compress(data, 1)
     assert len(blob) < len(data) // 300
@@ -113,7 +113,7 @@ def test_lines_of_one_template_are_left_to_the_model():
 
 
 @pytest.mark.usefixtures("small_blocks")
-def test_copies_chain_far_beyond_the_window():
+def test_matches_chain_far_beyond_the_window():
     data = noise(3 * BLOCK - 100) * 20
     blob = kraft.compress(data, 1)
     assert len(blob) < 3.5 * BLOCK
@@ -122,7 +122,7 @@ def test_copies_chain_far_beyond_the_window():
 
 def test_data_that_repeats_20_mb_apart_is_stored_once():
     data = noise(20_000_000) * 3
-    assert len(data) > 3 * writer.GEOMETRY[6][0]
+    assert len(data) > 3 * LEVELS[6].block_size
     blob = kraft.compress(data)
     assert len(blob) < 20_001_000
     assert kraft.decompress(blob) == data

@@ -12,9 +12,9 @@ import samples
 from archives import noise
 
 import kraft
-from kraft.encoder.cookbook import Kind, recipe_for
 from kraft.encoder.levels import LEVELS
 from kraft.encoder.pieces import encode_pieces
+from kraft.encoder.recipes import Content, recipe_for
 from kraft.encoder.strides import find_layout
 from kraft.models.mixing.codec import Description
 from kraft.models.mixing.recipe import Feature, Recipe
@@ -36,7 +36,7 @@ def features_of(piece):
 
 
 @pytest.mark.parametrize("level", range(1, 10))
-@pytest.mark.parametrize("kind", Kind)
+@pytest.mark.parametrize("kind", Content)
 def test_every_recipe_fits_the_format(kind, level):
     recipe = recipe_for(kind, LEVELS[level].mixing)
     assert Recipe.read(Fields(recipe.to_bytes())) == recipe

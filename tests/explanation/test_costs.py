@@ -125,7 +125,7 @@ def test_a_surprise_is_costly_where_it_lies(text):
     assert abs(np.convolve(bits[9000:], np.ones(300), "valid").argmax() + 9000 - at) < 40
 
 
-def test_copies_are_cheap_across_blocks(small_blocks):
+def test_matches_are_cheap_across_blocks(small_blocks):
     first = prose(BLOCK + 500)
     found = explained(first + first[:5000] + prose(BLOCK, 1) * 2)
     assert found.bits[len(first) + 100 :][:4800].mean() < 0.1 < 1.5 < found.bits[:5000].mean()

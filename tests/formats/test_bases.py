@@ -140,7 +140,7 @@ def test_an_edited_dump_costs_a_few_bytes_an_edit():
     assert len(delta(dump(200), written(dump(0)))) < 200 * 9
 
 
-def test_copies_from_a_base_serve_every_reader(small_blocks):
+def test_matches_from_a_base_serve_every_reader(small_blocks):
     data, base = dump(50), written(dump(0))
     with kraft.open("delta.kft", "wb", base=base) as file:
         file.write(data)

@@ -58,7 +58,7 @@ def forgery(draw, seed, read):
             stack.enter_context(forged_fields(draw, seed.fields))
         else:
             blob = resealed(draw, blob)
-        # A forger can make those fit too. Wrong bytes then reach copies and packed formats.
+        # A forger can make those fit too. Wrong bytes then reach matches and packed formats.
         if draw.random() < 0.25:
             data = None
             stack.enter_context(mock.patch("kraft.container.blocks.checksum", _any_check))
@@ -150,7 +150,7 @@ _CASES = {
     Codec.MIXING: 8000,
     Codec.ARRAY: 10_000,
     Codec.PIXELS: 6000,
-    Codec.LEARNED: 1500,
+    Codec.BYTE_TRANSFORMER: 1500,
     Codec.LANGUAGE: 1500,
 }
 FAMILIES = {

@@ -7,16 +7,14 @@ import io
 import tempfile
 import zipfile
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
-from archives import forged, noise
+from archives import blocks_of, forged, noise
 from fuzzing.mutations import fields_read_by
 from golden.reading import ENTRIES, FILES, digest, model_of, path_of
 from weights import saved
 
 import kraft
-from kraft.encoder import writer
 from kraft.models.piece import Codec
 from kraft.support.wire import varints
 
@@ -27,14 +25,14 @@ GOLDEN = {
     Codec.TENSOR_SCALED: "tensors-scaled*",
     Codec.TENSOR_DELTA: "tensors-delta*",
     Codec.TENSOR_QUANTISED: "tensors-lossy*",
-    Codec.DENSE: "dense-*",
+    Codec.LZ_ANS: "dense-*",
     Codec.ARRAY: "arrays-*",
     Codec.ARRAY_HEADER: "arrays-*.npy*",
     Codec.PIXELS: "pixels-*",
     Codec.DEFLATE: "deflate-*",
     Codec.PNG: "png-*",
     Codec.PRIMED: "trained-*",
-    Codec.LEARNED: "learned-*",
+    Codec.BYTE_TRANSFORMER: "learned-*",
 }
 _LARGEST = 100_000
 
@@ -115,10 +113,10 @@ def embedding():
 
 @functools.cache
 def frames():
-    """Several blocks, with several pieces, and copies within them, between them and from a base."""
+    """Several blocks, with several pieces, and matches within and between them and from a base."""
     base = noise(700, 1)
     repeats = b"".join(noise(9, n) + noise(300, n % 3) + bytes(n * 30) for n in range(9))
-    with mock.patch.dict(writer.GEOMETRY, {1: (1024, 4096)}):
+    with blocks_of(1024, 4096):
         return [
             compressed(repeats, 1),
             compressed(noise(2100), 1),

@@ -1,21 +1,19 @@
-"""Frames, blocks, pieces, attributes and copies."""
+"""Frames, blocks, pieces, attributes and matches."""
 
 import random
 import tempfile
-from unittest import mock
 
-from archives import BLOCK, attribute, forged, noise
+from archives import BLOCK, attribute, blocks_of, forged, noise
 from golden.parts import Golden, compressed
 from golden.reading import decoded, path_of
 from samples import sentences
 
 import kraft
-from kraft.encoder import writer
 from kraft.support.wire import varints
 
 
 def _shuffled_repeats():
-    """Enough copies, within blocks and between them, for their table to get a model."""
+    """Enough matches, within blocks and between them, for their table to get a model."""
     parts = [noise(600, seed) for seed in range(3)]
     draw = random.Random(0)
     return b"".join(draw.choice(parts)[draw.randrange(100) :] for _ in range(200))
@@ -25,12 +23,12 @@ def files():
     yield compressed("container-empty.kft", b"")
     yield compressed("container-stored.kft", noise(100))
 
-    with mock.patch.dict(writer.GEOMETRY, {6: (4 * BLOCK, 8 * BLOCK)}):
+    with blocks_of(4 * BLOCK, 8 * BLOCK):
         blocks = compressed("container-copies.kft", _shuffled_repeats() + b"the end")
     yield blocks
     yield compressed("container-full-blocks.kft", noise(251) * 70_000)
 
-    with mock.patch.dict(writer.GEOMETRY, {6: (BLOCK, BLOCK)}):
+    with blocks_of(BLOCK, BLOCK):
         contents = b"first", b"", bytes(2 * BLOCK) + b"!", b"last"
         frames = b"".join(map(kraft.compress, contents))
     yield Golden("container-frames.kft", frames, b"".join(contents))

@@ -9,7 +9,7 @@ from kraft.models.piece import Codec, no_progress
 
 def _coded(data, table=None):
     table = matches.find(as_array(data), no_progress) if table is None else table
-    return Codec.DENSE, codec.encode(as_array(data), table), data
+    return Codec.LZ_ANS, codec.encode(as_array(data), table), data
 
 
 def files():

@@ -1,4 +1,4 @@
-"""The mixing family: its presets, every feature, trees, transforms and the cookbook's kinds."""
+"""The mixing family: its presets, every feature, trees, transforms and each kind of content."""
 
 import samples
 from archives import noise
@@ -6,19 +6,19 @@ from golden.parts import as_array, compressed, of_pieces
 from mixing.recipes import FIXED, medley, payload
 
 from kraft.encoder.choice import Choice, count_bytes, describe
-from kraft.encoder.cookbook import Kind
 from kraft.encoder.levels import LEVELS
+from kraft.encoder.recipes import Content
 from kraft.models.piece import Codec
 
 KINDS = [
-    (Choice(Kind.PROSE), samples.russian(3000)),
-    (Choice(Kind.MARKUP), samples.markup(3000)),
-    (Choice(Kind.LOG, ord(" ")), b"\n".join(samples.events(40))),
-    (Choice(Kind.TABLE, ord(";")), samples.table(3000, separator=";")),
-    (Choice(Kind.DNA), samples.dna(2000)),
-    (Choice(Kind.RECORD, 0, 23), samples.records(3000)),
-    (Choice(Kind.X86), samples.machine_code(2000)),
-    (Choice(Kind.RASTER, 0, 300, 2), samples.raster(2000)),
+    (Choice(Content.PROSE), samples.russian(3000)),
+    (Choice(Content.MARKUP), samples.markup(3000)),
+    (Choice(Content.LOG, ord(" ")), b"\n".join(samples.events(40))),
+    (Choice(Content.TABLE, ord(";")), samples.table(3000, separator=";")),
+    (Choice(Content.DNA), samples.dna(2000)),
+    (Choice(Content.RECORD, 0, 23), samples.records(3000)),
+    (Choice(Content.X86), samples.machine_code(2000)),
+    (Choice(Content.RASTER, 0, 300, 2), samples.raster(2000)),
 ]
 
 

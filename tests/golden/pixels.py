@@ -14,7 +14,7 @@ from kraft.models.pixels import codec
 from kraft.models.pixels.layouts import Layout, Sample
 from kraft.models.pixels.planes import read_samples, reduce, write_samples
 from kraft.models.pixels.presets import PRESETS
-from kraft.models.pixels.recipe import ChoiceFeature, Habit, SampleFeature
+from kraft.models.pixels.recipe import ChoiceFeature, Correction, SampleFeature
 from kraft.support.parameters import bounds
 
 IMAGES = [photo(12, 20), np.tile(screenshot(8, 32), (3, 2, 1)), photo(5, 7, bits=16)]
@@ -52,7 +52,9 @@ def _unusual_recipe():
         _nudged(base),
         absolute=0,
         predictors=tuple(map(_nudged, base.predictors)),
-        habits=tuple(_nudged(Habit(each, 0xFFE, anchor=3 * each)) for each in SampleFeature),
+        corrections=tuple(
+            _nudged(Correction(each, 0xFFE, anchor=3 * each)) for each in SampleFeature
+        ),
         samples=_with_every_feature(base.samples, SampleFeature),
         choices=_with_every_feature(base.choices, ChoiceFeature),
     )

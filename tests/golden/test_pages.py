@@ -39,7 +39,7 @@ def numbers(cells):
     ("name", "owners"),
     [
         ("mixing", [mixing.Context, mixing.Match, mixing.Recipe]),
-        ("pixels", [pixels.Predictor, pixels.Habit, pixels.Recipe]),
+        ("pixels", [pixels.Predictor, pixels.Correction, pixels.Recipe]),
     ],
 )
 def test_the_numbers_of_recipes(name, owners):

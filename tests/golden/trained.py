@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 import samples
-from archives import noise
+from archives import blocks_of, noise
 from golden.parts import Golden, of_pieces
 from golden.reading import listed, model_of
 from mixing.recipes import UNUSUAL, every_feature
@@ -13,14 +13,14 @@ from networks import architecture, primed_on, random_network
 from pictures import photo
 
 import kraft
-from kraft.encoder import embedding, writer
+from kraft.encoder import embedding
 from kraft.models.byte_transformer import predictor
 from kraft.models.byte_transformer.blend import Blend, Rates
 from kraft.models.byte_transformer.network import Architecture
 from kraft.models.byte_transformer.taps import CHANNEL, COLUMN, ROW, Tap
 from kraft.models.mixing.tree import NIBBLES
 from kraft.models.primed import file
-from kraft.models.primed.pieces import NAME_BYTES
+from kraft.models.primed.family import NAME_BYTES
 from kraft.models.primed.primed import Primed
 from kraft.models.primed.workspace import Framing
 from kraft.training.neural.building import build_model
@@ -97,7 +97,7 @@ def _embedded():
         with (
             mock.patch.object(embedding, "_LONGER_VARINTS", -(1 << 20)),
             mock.patch.object(embedding.Embedder, "may_pay", return_value=True),
-            mock.patch.dict(writer.GEOMETRY, {6: (block, 4 * block)}),
+            blocks_of(block, 4 * block),
         ):
             blob = kraft.compress(data, model=model_of(f"{stem}.kmodel", None), embed_model=True)
         yield Golden(f"{stem}-embedded.kft", blob, data)

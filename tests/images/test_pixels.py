@@ -106,7 +106,7 @@ def test_any_recipe_is_stored_and_restores_exactly():
         recipe = at_random(draw.choice(list(PRESETS.values())), draw)
         parts = {
             name: tuple(at_random(each, draw) for each in getattr(recipe, name))
-            for name in ("predictors", "habits")
+            for name in ("predictors", "corrections")
         }
         recipe = dataclasses.replace(recipe, **parts)
         assert Recipe.read(Fields(recipe.to_bytes())) == recipe

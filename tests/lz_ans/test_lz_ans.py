@@ -68,7 +68,7 @@ def test_a_repeat_of_a_few_bytes_is_a_copy():
 def test_compressed_formats_take_this_family_and_beat_xz(make):
     data = make()
     assert [each.codec for each in encode_pieces(as_array(data), LEVELS[6], no_progress)] == [
-        Codec.DENSE
+        Codec.LZ_ANS
     ]
     done = []
     encode_pieces(as_array(data), LEVELS[9], done.append)

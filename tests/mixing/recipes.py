@@ -48,7 +48,7 @@ def every_feature(**numbers):
 
 # fmt: off
 UNUSUAL = {
-    "gate_length": 2, "gate_chance": 30_000, "stride": 23, "sample_bytes": 2, "slot_bits": 8,
+    "gate_length": 2, "gate_probability": 30_000, "stride": 23, "sample_bytes": 2, "slot_bits": 8,
     "set_bits": 3, "match_bits": 8, "recall_bits": 8, "start_weight": 31, "guess_logit": 5,
     "own_rate": 91, "own_boost": 777, "vote_rate": 45, "set_rate": 13, "set_boost": 99,
     "set_settling": 7, "bias_rate": 51, "first_slowness": 17, "count_slowness": 23,
@@ -78,5 +78,5 @@ FIXED = {
     "no inputs": (plain, Recipe((), selectors=((),))),
     "default numbers": (plain, every_feature()),
     "unusual numbers": (with_tree_and_transforms, every_feature(**UNUSUAL)),
-    "odd samples": (plain, every_feature(stride=2, sample_bytes=3, gate_chance=65535)),
+    "odd samples": (plain, every_feature(stride=2, sample_bytes=3, gate_probability=65535)),
 }

@@ -74,7 +74,7 @@ class Reader:
         )
 
     def tree(self):
-        """For each page, its ranked exits: a byte, or 256 plus a page."""
+        """For each page, its ranked symbols: a byte, or 256 plus a page."""
         pages, promised = [], 1
         while len(pages) < promised:
             branches, count = divmod(self.varint(), 32)
@@ -129,8 +129,8 @@ class Bits:
     def next(self, count):
         return int.from_bytes(self.code.take(count).ljust(count, b"\0"), "big")
 
-    def bit(self, chance):
-        split = (self.span >> 16) * chance
+    def bit(self, probability):
+        split = (self.span >> 16) * probability
         if self.offset < split:
             self.span = split
             return 1
@@ -141,8 +141,8 @@ class Bits:
         while self.span < 2**48:
             self.span, self.offset = self.span << 16, self.offset << 16 | self.next(2)
 
-    def flag(self, chance):
-        bit = self.bit(chance)
+    def flag(self, probability):
+        bit = self.bit(probability)
         self.renormalise()
         return bit
 
@@ -166,16 +166,16 @@ EMPTY_SLOT = (0, np.zeros(16, int), np.zeros(16, int))
 
 
 class Match:
-    pointer = length = misses = trust = place = entry = 0
+    pointer = length = misses = confidence = place = entry = 0
     expected = 256
 
     def point(self, history, pointer, length, misses):
         self.pointer, self.length, self.misses = pointer, length, misses
-        self.expected, self.trust = 256, 0
+        self.expected, self.confidence = 256, 0
         if pointer:
             rank = level(length, 1, 2, 3, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 64, 255)
             self.expected = history[pointer]
-            self.trust = 4 * rank + min((misses & 0xFF | misses >> 8).bit_count(), 3)
+            self.confidence = 4 * rank + min((misses & 0xFF | misses >> 8).bit_count(), 3)
 
 
 class Decoder:
@@ -210,12 +210,12 @@ class Decoder:
         first = self.matches[0]
         guess, asked, hit = first.expected, first.length >= self.recipe.gate_length, False
         if asked:
-            at, cell, chance = self.ask_gate()
-            if chance <= self.recipe.gate_chance:
-                hit = not bits.flag(chance)
+            at, cell, probability = self.ask_gate()
+            if probability <= self.recipe.gate_probability:
+                hit = not bits.flag(probability)
                 if not hit:
-                    first.trust = 1
-        byte = guess if hit else self.spell(bits)
+                    first.confidence = 1
+        byte = guess if hit else self.binarise(bits)
         if asked:
             self.teach_gate(at, cell, byte == guess)
         self.history.append(byte)
@@ -248,7 +248,7 @@ class Decoder:
             misses = (match.misses << 1 | (not right)) & 0xFFFF
             pointer = match.pointer + 1 if match.pointer and misses & 0xFFF != 0xFFF else 0
             match.point(self.history, pointer, min(match.length + 1, 255) if right else 0, misses)
-            packed |= (match.expected & 0xFF | match.trust << 8) << 16 * m
+            packed |= (match.expected & 0xFF | match.confidence << 8) << 16 * m
         self.features.values[MATCH] = packed
 
     def seek(self, match, rule):
@@ -270,7 +270,7 @@ class Decoder:
             hits = (v >> 32) << 1 | (v & 0xFF == byte)
             values[RECALL + r] = (self.recalled[places[r]] | hits << 32) & ONES
 
-    def spell(self, bits):
+    def binarise(self, bits):
         page = 0
         hashes = [self.hash(context.key, i) for i, context in enumerate(self.recipe.contexts)]
         while True:
@@ -285,8 +285,8 @@ class Decoder:
                 node = 2 * node + bits.bit(int(step.p[node] * 65534 + 1))
                 if depth % 2:
                     bits.renormalise()
-            step.exit = node - 16
-            target = self.tree[page].get(step.exit, 0)
+            step.symbol = node - 16
+            target = self.tree[page].get(step.symbol, 0)
             if target < 256:
                 return target
             page = target - 256
@@ -305,12 +305,12 @@ class Decoder:
         found = [self.find_slot(h) for h in hashes]
         for i, (_, (head, count, centred)) in enumerate(found):
             odds = (32768 + real(centred)).view(np.int32) - (32768 - real(centred)).view(np.int32)
-            trust = deep + 4 * count[1] + (head >> 4 & 3)
-            inputs.append((real(odds) * 2**-23, SIGNS[head & 15], trust))
+            confidence = deep + 4 * count[1] + (head >> 4 & 3)
+            inputs.append((real(odds) * 2**-23, SIGNS[head & 15], confidence))
             if i < 32 and count[1]:
                 feature |= 1 << 32 + i
         for m, match in enumerate(self.matches[: len(self.recipe.matches)]):
-            way, t = route(self.tree, page, match.expected), match.trust
+            way, t = route(self.tree, page, match.expected), match.confidence
             x = SIGNS[way] * (real(self.recipe.guess_logit) / 16 * real(1 + (t >> 2)))
             inputs.append((x, SIGNS[way], deep + t))
             if way != 16:
@@ -324,9 +324,9 @@ class Decoder:
             top(self.hash(key, s << 8 | page), recipe.set_bits)
             for s, key in enumerate(recipe.selectors)
         ]
-        for i, (x, vote, trust) in enumerate(step.inputs):
+        for i, (x, vote, confidence) in enumerate(step.inputs):
             start = real(recipe.start_weight) / real(16 * len(step.inputs))
-            logit += x * (self.w[i, trust] + start) + vote * self.u[i, trust]
+            logit += x * (self.w[i, confidence] + start) + vote * self.u[i, confidence]
         for chosen in step.sets:
             part = self.bias[chosen].copy()
             for i, (x, _, _) in enumerate(step.inputs):
@@ -343,13 +343,13 @@ class Decoder:
         self.steps += 1
 
     def learn_weights(self, step):
-        recipe, s = self.recipe, SIGNS[step.exit]
+        recipe, s = self.recipe, SIGNS[step.symbol]
         error = (s + s * s) * 0.5 - step.p * (s * s)
         boost = real(recipe.own_boost) / 65536 / (1 + real(self.steps) * 2**-13)
         d = error * (real(recipe.own_rate) / 65536 + boost)
-        for i, (x, vote, trust) in enumerate(step.inputs):
-            self.w[i, trust] += x * d
-            self.u[i, trust] += vote * (d * (real(recipe.vote_rate) / 16))
+        for i, (x, vote, confidence) in enumerate(step.inputs):
+            self.w[i, confidence] += x * d
+            self.u[i, confidence] += vote * (d * (real(recipe.vote_rate) / 16))
         for chosen in step.sets:
             self.squares[chosen] += error * error
             boost = real(recipe.set_boost) / 4096 / (self.squares[chosen] + recipe.set_settling)
@@ -359,16 +359,16 @@ class Decoder:
                 self.weights[chosen, i] += x * d
 
     def learn_slots(self, step):
-        recipe, s = self.recipe, SIGNS[step.exit]
+        recipe, s = self.recipe, SIGNS[step.symbol]
         for context, h, (place, slot) in zip(recipe.contexts, step.hashes, step.found, strict=True):
             head, count, centred = slot
             c = real(count)
-            slowness = c * (c * (context.patience / 64) + recipe.count_slowness / 16)
-            slowness += recipe.first_slowness / 16
-            move = ((s * 32752 - real(centred)) / slowness).astype(int)
-            run = min((head >> 4 & 3) + 1, 3) if head & 15 == step.exit else 0
+            inverse_rate = c * (c * (context.patience / 64) + recipe.count_slowness / 16)
+            inverse_rate += recipe.first_slowness / 16
+            move = ((s * 32752 - real(centred)) / inverse_rate).astype(int)
+            run = min((head >> 4 & 3) + 1, 3) if head & 15 == step.symbol else 0
             self.slots[place] = (
-                h & 0xFFC0 | run << 4 | step.exit,
+                h & 0xFFC0 | run << 4 | step.symbol,
                 np.where(s, np.minimum(count + 1, 15), count),
                 np.where(s, (centred + move + (7 * self.steps & 15)) & -16, centred),
             )
@@ -394,7 +394,7 @@ class Model:
         body = Reader(fields.take(fields.varint()))
         assert fields.rest() == xxhash.xxh3_128_digest(file[:-16])
         self.id = file[-16:-8]
-        self.terminator, self.end_chance, self.usual, size = (body.varint() for _ in range(4))
+        self.terminator, self.end_probability, self.usual, size = (body.varint() for _ in range(4))
         self.primed = Decoder(body.recipe(), body.tree(), size)
         self.samples = self.primed.decode(Bits(body.rest()), size)
 
@@ -412,7 +412,9 @@ class Model:
             return decoder.decode(bits, size)
         line_end = (self.usual + 1 + bits.flag(32768)) % 3 if unusual else self.usual
         data = bytearray()
-        while (byte := decoder.byte(bits)) != self.terminator or not bits.flag(self.end_chance):
+        while (byte := decoder.byte(bits)) != self.terminator or not bits.flag(
+            self.end_probability
+        ):
             data.append(byte)
             assert len(data) <= 2**14
         return bytes(data) + [b"", b"\n", b"\r\n"][line_end]

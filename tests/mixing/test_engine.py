@@ -67,15 +67,17 @@ def test_a_memoryless_source_costs_close_to_its_entropy():
     assert 0.995 * entropy < bits < 1.02 * entropy
 
 
-@pytest.mark.parametrize("gate_chance", [0, 1000])
-def test_a_repeat_costs_next_to_nothing(gate_chance):
-    recipe = parse_recipe("-", "", "bytes:ffffffff/4", "match:ff", gate_chance=gate_chance)
+@pytest.mark.parametrize("gate_probability", [0, 1000])
+def test_a_repeat_costs_next_to_nothing(gate_probability):
+    recipe = parse_recipe(
+        "-", "", "bytes:ffffffff/4", "match:ff", gate_probability=gate_probability
+    )
     part = noise(20_000)
     assert length(part * 3, recipe) < length(part, recipe) + 0.01 * 2 * len(part)
 
 
 def test_the_gate_skips_the_steps_of_a_repeat():
-    recipe = parse_recipe("-", "", "bytes:ffffffff/4", "-", gate_chance=1000)
+    recipe = parse_recipe("-", "", "bytes:ffffffff/4", "-", gate_probability=1000)
     model = Engine(recipe, NIBBLES, 100_000)
     model.measure(as_array(noise(1000) * 100))
     assert model.steps < 4000

@@ -10,8 +10,8 @@ from mixing.recipes import FIXED, UNUSUAL, every_feature, medley, payload
 
 import kraft
 from kraft.encoder.choice import Choice, count_bytes, describe
-from kraft.encoder.cookbook import Kind
 from kraft.encoder.levels import LEVELS
+from kraft.encoder.recipes import Content
 from kraft.models.mixing.presets import PRESETS
 from kraft.models.mixing.tree import NIBBLES
 from kraft.models.piece import Codec, Piece, no_progress
@@ -29,18 +29,18 @@ def test_the_page_decodes_fixed_recipes(name):
 @pytest.mark.parametrize(
     ("choice", "data"),
     [
-        (Choice(Kind.PROSE), samples.russian(400)),
-        (Choice(Kind.MARKUP), samples.markup(300)),
-        (Choice(Kind.LOG, ord(" ")), b"\n".join(samples.events(5))),
-        (Choice(Kind.TABLE, ord(";")), samples.table(300, separator=";")),
-        (Choice(Kind.DNA), samples.dna(300)),
-        (Choice(Kind.RECORD, 0, 23), samples.records(200)),
-        (Choice(Kind.X86), samples.machine_code(200)),
-        (Choice(Kind.RASTER, 0, 30, 2), samples.raster(600)[:200]),
+        (Choice(Content.PROSE), samples.russian(400)),
+        (Choice(Content.MARKUP), samples.markup(300)),
+        (Choice(Content.LOG, ord(" ")), b"\n".join(samples.events(5))),
+        (Choice(Content.TABLE, ord(";")), samples.table(300, separator=";")),
+        (Choice(Content.DNA), samples.dna(300)),
+        (Choice(Content.RECORD, 0, 23), samples.records(200)),
+        (Choice(Content.X86), samples.machine_code(200)),
+        (Choice(Content.RASTER, 0, 30, 2), samples.raster(600)[:200]),
     ],
     ids=lambda each: each.kind.value if isinstance(each, Choice) else "",
 )
-def test_the_page_decodes_the_cookbook(choice, data):
+def test_the_page_decodes_the_encoders_recipes(choice, data):
     described = describe(
         as_array(data), count_bytes(as_array(data)), choice, LEVELS[9].mixing, small=False
     )

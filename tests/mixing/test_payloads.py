@@ -13,7 +13,7 @@ from kraft.encoder.trees import build_tree
 from kraft.errors import CorruptError, NewerFormatError
 from kraft.models.mixing import codec
 from kraft.models.mixing.classes import DEFAULT_CLASSES
-from kraft.models.mixing.network import NO_EXIT
+from kraft.models.mixing.network import NO_SYMBOL
 from kraft.models.mixing.recipe import Recipe
 from kraft.models.mixing.transforms import Calls, Pairs
 from kraft.models.mixing.tree import NIBBLES, Tree
@@ -29,7 +29,7 @@ def test_a_tree_reaches_exactly_the_bytes_that_occur(used, skew, draw):
     counts[draw.sample(range(256), used)] = 1 + 2**40 / np.arange(1, used + 1) ** skew
     tree = build_tree(counts, DEFAULT_CLASSES)
     assert Tree.read(Fields(tree.to_bytes())) == tree
-    assert np.array_equal(tree.tables[1][0, :256] != NO_EXIT, counts > 0)
+    assert np.array_equal(tree.tables[1][0, :256] != NO_SYMBOL, counts > 0)
 
 
 def test_the_commonest_bytes_take_one_step():

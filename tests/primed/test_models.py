@@ -24,6 +24,10 @@ def test_too_few_samples_get_a_clear_message(count):
         kraft.train(UNSEEN[:count])
 
 
+def test_one_large_sample_is_cut_into_parts():
+    assert kraft.train([bytes(11 << 14)], minutes=0).report.samples == 11
+
+
 @pytest.mark.parametrize("sample", [b"", b"\n", "text", noise(300_000), bytes(range(256))], ids=len)
 def test_odd_samples_make_a_working_model(sample):
     model = kraft.Model.from_bytes(kraft.train([sample] * 10, minutes=0).to_bytes())

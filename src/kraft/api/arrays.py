@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.format import drop_metadata
 from numpy.typing import ArrayLike, NDArray
 
-from kraft.api.buffers import ReadableBuffer, byte_view
+from kraft.api.buffers import ReadableBuffer, byte_view, within_memory
 from kraft.api.models import ModelSource, resolve_model
 from kraft.container.frames import read_records
 from kraft.container.reader import decode_records
@@ -113,6 +113,7 @@ def write_array(
     return b"".join(stored)
 
 
+@within_memory
 def compress_array(
     array: ArrayLike,
     level: int = 6,
@@ -153,6 +154,7 @@ def _restore(blob: ReadableBuffer, resources: Resources) -> Bytes:
     return content
 
 
+@within_memory
 def decompress_array(
     blob: ReadableBuffer,
     *,

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.api.buffers import ReadableBuffer
+from kraft.api.buffers import ReadableBuffer, within_memory
 from kraft.api.files import KraftFile, PathOrFile
 from kraft.api.oneshot import write_frame
 from kraft.container.resources import BasePath, Resources
@@ -31,6 +31,7 @@ class LossyResult(NamedTuple):
     losses: list[TensorLoss]
 
 
+@within_memory
 def compress_lossy(
     data: ReadableBuffer,
     bits: float | None = None,
@@ -89,6 +90,7 @@ def _as_array(data: NDArray[np.uint8], tensor: Tensor) -> NDArray[Any]:
     return values.transpose(np.argsort(axes))
 
 
+@within_memory
 def list_tensors(
     filename: PathOrFile, *, base: BasePath = None
 ) -> dict[str, tuple[str, tuple[int, ...]]]:
@@ -100,6 +102,7 @@ def list_tensors(
         return listed
 
 
+@within_memory
 def read_tensor(
     filename: PathOrFile,
     name: str,

@@ -5,6 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from kraft.api.arrays import as_plain_array, compress_array, write_array
+from kraft.api.buffers import within_memory
 from kraft.api.models import ModelSource, resolve_model
 from kraft.container.resources import Resources
 from kraft.errors import ArrayError
@@ -31,6 +32,7 @@ def _layout(image: NDArray[Any]) -> Layout | None:
     return Layout(height, width, channels, _SAMPLES[image.dtype.str])
 
 
+@within_memory
 def compress_image(
     pixels: ArrayLike,
     level: int = 6,

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from kraft.models.kmodel import Trained
+    from kraft.models.kmodel import KModel
     from kraft.models.llm import model as neural
     from kraft.training.model import Model
 
@@ -64,14 +64,14 @@ def _is_hub_name(source: str | os.PathLike[str]) -> bool:
 
 def open_model(
     source: str | os.PathLike[str], device: str | None = None
-) -> "Trained | neural.LanguageModel":
+) -> "KModel | neural.LanguageModel":
     on_hub = _is_hub_name(source)
     if not (on_hub or (os.fspath(source) and Path(source).is_dir())):
-        from kraft.models.kmodel import Trained
+        from kraft.models.kmodel import KModel
 
         if isinstance(source, str) and _BARE_NAME.fullmatch(source) and not Path(source).exists():
             raise FileNotFoundError(errno.ENOENT, _NOT_FOUND, source)
-        return Trained.load(source)
+        return KModel.load(source)
     from kraft.models.llm.codec import require_extra
 
     require_extra()
@@ -89,11 +89,11 @@ def load_model(
     It runs on `device`: "cpu", "cuda" or "cuda:N". That is `KRAFT_DEVICE` unless given, or else
     CUDA where there is one.
     """
-    from kraft.models.kmodel import Trained
+    from kraft.models.kmodel import KModel
     from kraft.training.model import Model
 
     model = open_model(source, device)
-    return Model(model) if isinstance(model, Trained) else LanguageModel(model)
+    return Model(model) if isinstance(model, KModel) else LanguageModel(model)
 
 
 def resolve_model(model: ModelSource) -> OutsideModel | None:

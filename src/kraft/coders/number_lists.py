@@ -11,6 +11,7 @@ from kraft.coders import range_steps
 from kraft.coders.range_steps import Buffer, Coder
 from kraft.errors import CorruptError
 from kraft.jit import i64, inline, kernel
+from kraft.jit.integers import bit_length
 from kraft.support.wire import Fields, varints
 
 Numbers = NDArray[np.int64]
@@ -66,11 +67,8 @@ def _code_numbers(
     range_steps.start(coder, buffer, decoding)
     before, base = 0, 1
     for index in range(len(numbers)):
-        number = level = numbers[index]
-        if wide:
-            level = 0
-            while number >> level:
-                level += 1
+        number = numbers[index]
+        level = bit_length(number) if wide else number
         known = before = _code_level(coder, buffer, seen, before, base, level, decoding)
         if before:
             base = before
@@ -96,7 +94,7 @@ def pack_numbers(numbers: NDArray[np.integer], *, wide: bool) -> bytes:
 
 def unpack_numbers(fields: Fields, count: int, highest: int, *, wide: bool) -> Numbers:
     """Read `count` numbers, none above `highest`, that `pack_numbers` stored."""
-    stored = fields.sized("a table")
+    stored = fields.take(fields.number("length of a table", 0, fields.remaining))
     numbers = np.zeros(count, np.int64)
     _run(np.array(stored, np.uint8), numbers, wide, True)
     if numbers.max(initial=0) > highest:

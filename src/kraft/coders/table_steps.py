@@ -27,9 +27,11 @@ from kraft.coders.batch_steps import (
     take,
 )
 from kraft.coders.distribution import Int32s, element
+from kraft.coders.inputs import MAX_SYMBOL, MIN_SYMBOL
 from kraft.coders.range_steps import CURSOR, LOW, SPAN, Buffer, Coder
 from kraft.coders.steps import MAX_BYTES, PRECISION, TOTAL
 from kraft.jit import i64, inline, kernel, u64
+from kraft.jit.integers import bit_length
 from kraft.jit.lanes import select
 
 Tables = NDArray[np.int64]
@@ -49,9 +51,8 @@ def _raw(value: int, bits: int) -> tuple[int, int]:
 @inline
 def _write_outlier(intervals: Intervals, escape: int, choice: int, count: int) -> None:
     below = choice < 0
-    distance, bits = -choice if below else choice - count + 1, 0
-    while distance >> bits > 1:
-        bits += 1
+    distance = -choice if below else choice - count + 1
+    bits = bit_length(distance) - 1
     intervals[0] = pack(escape, TOTAL - escape)
     intervals[1] = pack(*_raw(2 * bits + below, _CLASS_BITS))
     intervals[2] = pack(*_raw(distance - (1 << bits), bits))
@@ -114,6 +115,7 @@ def _owner(tables: Tables, first: int, count: int, guide_bits: int, slot: int) -
 
 @kernel
 def read_by_tables(batch: Batch, symbols: Int32s, tables: Tables, places: Places) -> int:
+    """An outlier beyond int32 is a fault."""
     for number in range(stream_count(batch)):
         stream, begin, end = stream_at(batch, number, len(symbols))
         for position in range(begin, end):
@@ -127,6 +129,9 @@ def read_by_tables(batch: Batch, symbols: Int32s, tables: Tables, places: Places
             else:
                 take(stream, escape, TOTAL - escape)
                 choice = _read_outlier(stream, count)
+                fits = MIN_SYMBOL <= tables[u64(place + LOWEST)] + choice <= MAX_SYMBOL
+                if not fits and read_status(batch) == OK:
+                    return position
             symbols[u64(position)] = tables[u64(place + LOWEST)] + choice
     return read_status(batch)
 

@@ -21,7 +21,7 @@ from kraft.coders.table_steps import (
     read_by_tables,
     table_intervals,
 )
-from kraft.errors import DistributionError
+from kraft.errors import CorruptError, DistributionError
 
 _MAX_GUIDE_BITS = 10
 _WORTH_A_GUIDE = 2000
@@ -47,7 +47,13 @@ class Tabulated(Distribution):
         tables = self._tables
         if len(symbols) > _WORTH_A_GUIDE and self._only_table is not None:
             tables = _guided(tables)
-        return read_by_tables(batch, symbols, tables, spread(self._places, layout))
+        status = read_by_tables(batch, symbols, tables, spread(self._places, layout))
+        if status >= 0:
+            raise CorruptError(
+                f"symbol {status} escapes to a number beyond int32, so these tables did not "
+                "code it; to sample from other bytes, give the TableSet escape=0"
+            )
+        return status
 
 
 def _guided(table: Tables) -> Tables:

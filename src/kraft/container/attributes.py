@@ -15,7 +15,7 @@ _MAX_TYPE = (1 << 32) - 1
 class Attribute(IntEnum):
     KEEP = 0
     LOSSY = 1
-    COPIES = 2
+    MATCHES = 2
     BASE = 4
     MODEL = 6
 

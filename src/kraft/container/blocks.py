@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kraft.container import copies as copying
 from kraft.container.attributes import Attribute, read_attributes
-from kraft.container.copies import MAX_COPIES, NO_COPIES, Copies
+from kraft.container.matches import MAX_MATCHES, MAX_ROW_BYTES, NO_MATCHES, Lookup, unpack_table
 from kraft.container.records import (
     CHECK_BYTES,
     MAX_POSITION,
@@ -19,14 +18,14 @@ from kraft.container.records import (
 from kraft.container.resources import Resources
 from kraft.errors import CorruptError, NewerFormatError
 from kraft.formats.bases import Identity
-from kraft.models.lz77 import matched_size
+from kraft.models.lz77 import Matches, matched_size
 from kraft.models.piece import Bytes, Progress, silenced
-from kraft.models.table import MAX_PIECES, Context, StoredPiece, StoredPieces, Unnest
-from kraft.models.table import too_deep as too_deep
+from kraft.models.registry import MAX_PIECES
+from kraft.models.table import Context, StoredPiece, StoredPieces, Unnest, too_deep
 from kraft.support.wire import Fields
 
 # A reader holds each byte of a table in several 64-bit arrays while it unpacks it.
-_MEMORY_PER_COPY = 256
+_MEMORY_PER_MATCH = 256
 _BASE_DIGEST_BYTES = 8
 
 
@@ -45,7 +44,7 @@ class StoredBlock:
     """A block whose fields are parsed and within bounds. No model has run yet.
 
     Attributes:
-        base_bytes: what its copies may take as lying before the frame.
+        base_bytes: what its matches may take as lying before the frame.
         place: where its bytes are wanted in the end, if that is known.
     """
 
@@ -68,21 +67,21 @@ class StoredBlock:
                 size = named.number("size of a base", 1, MAX_POSITION)
                 base.require(Identity(size, bytes(named.take(_BASE_DIGEST_BYTES))))
                 self.base_bytes = base.mapped.data
-            copies = attributes.get(Attribute.COPIES)
-            literal_size = self._read_copies(copies) if copies else self.head.size
+            matches = attributes.get(Attribute.MATCHES)
+            literal_size = self._read_matches(matches) if matches else self.head.size
             self._literals = StoredPieces(fields, count, literal_size)
             outside = resources.model.memory(literal_size) + literal_size if resources.model else 0
             self.memory = self.head.body_length + max(self._literals.memory(), outside)
             if self._table:
-                copy_memory = self._copy_count * _MEMORY_PER_COPY + self.head.size
-                self.memory = max(self.memory, self._table.memory()) + copy_memory
+                match_memory = self._match_count * _MEMORY_PER_MATCH + self.head.size
+                self.memory = max(self.memory, self._table.memory()) + match_memory
 
-    def _read_copies(self, fields: Fields) -> int:
+    def _read_matches(self, fields: Fields) -> int:
         self._literal_check = bytes(fields.take(CHECK_BYTES))
         literal_size = fields.number("number of literals", 0, self.head.size)
-        most = min(MAX_COPIES, self.head.size - literal_size)
-        count = self._copy_count = fields.number("number of copies", 1, most)
-        size = fields.number("size of a table of copies", 3 * count, copying.MAX_ROW_BYTES * count)
+        most = min(MAX_MATCHES, self.head.size - literal_size)
+        count = self._match_count = fields.number("number of matches", 1, most)
+        size = fields.number("size of a table of matches", 3 * count, MAX_ROW_BYTES * count)
         self._table = StoredPieces(fields, fields.number("piece count", 1, MAX_PIECES), size)
         return literal_size
 
@@ -93,27 +92,27 @@ class StoredBlock:
 
     @property
     def table_pieces(self) -> list[StoredPiece]:
-        """The pieces of its table of copies."""
+        """The pieces of its table of matches."""
         return self._table.pieces if self._table else []
 
     def context(self, progress: Progress, out: Bytes | None = None) -> Context:
         given = self._resources
         return Context(progress, given.base, given.model, given.threads, self._unnest, out)
 
-    def copies(self, progress: Progress) -> Copies:
+    def matches(self, progress: Progress) -> Matches:
         if not self._table:
-            return NO_COPIES
+            return NO_MATCHES
         with explained():
             table = self._table.decode(self.context(silenced(progress)))
-            copies = copying.unpack_table(
-                table, self._copy_count, self.head.size, self.head.position + len(self.base_bytes)
+            matches = unpack_table(
+                table, self._match_count, self.head.size, self.head.position + len(self.base_bytes)
             )
-            if matched_size(copies) + self._literals.size != self.head.size:
-                raise CorruptError("the copies and literals of a block do not add up to it")
-        return copies
+            if matched_size(matches) + self._literals.size != self.head.size:
+                raise CorruptError("the matches and literals of a block do not add up to it")
+        return matches
 
     def literals(self, progress: Progress) -> Bytes:
-        """The literals, verified. They are the whole block if it has no copies."""
+        """The literals, verified. They are the whole block if it has no matches."""
         with explained():
             literals = self._literals.decode(
                 self.context(progress, None if self._table else self.place)
@@ -125,14 +124,14 @@ class StoredBlock:
         progress(self.head.size - len(literals))
         return literals
 
-    def with_base(self, lookup: copying.Lookup) -> copying.Lookup:
+    def with_base(self, lookup: Lookup) -> Lookup:
         """`lookup`, and the base for the positions below zero."""
 
         def find(position: int, length: int) -> memoryview | None:
             if position >= 0:
                 return lookup(position, length)
             if position + length > 0:
-                raise damaged("a copy runs past the end of its base")
+                raise damaged("a match runs past the end of its base")
             return self.base_bytes[position : position + length or None]
 
         return find

@@ -19,9 +19,9 @@ SAMPLES_PER_BYTE = 256
 
 def embeddable_file(model: OutsideModel | None) -> bytes:
     """The file of a model that an archive can carry."""
-    from kraft.models.kmodel import Trained
+    from kraft.models.kmodel import KModel
 
-    if not isinstance(model, Trained):
+    if not isinstance(model, KModel):
         raise ModelError("only a model from kraft-train can be embedded; name one as the model")
     work = model.network.architecture.work if model.network else 0
     if len(model.stored) > MAX_MODEL_BYTES or work > MAX_WORK:
@@ -43,7 +43,7 @@ def _at_hand(resources: Resources, name: str) -> OutsideModel | None:
 
 
 def _load(stored: bytes, resources: Resources) -> OutsideModel:
-    from kraft.models.kmodel import Trained
+    from kraft.models.kmodel import KModel
     from kraft.models.primed import file
 
     def require(memory: int) -> None:
@@ -53,7 +53,7 @@ def _load(stored: bytes, resources: Resources) -> OutsideModel:
         file.unseal(stored)
         known = _at_hand(resources, file.model_id(stored).hex())
         most_samples = SAMPLES_PER_BYTE * len(stored)
-        model = known or Trained.read(stored, require, most_samples)
+        model = known or KModel.read(stored, require, most_samples)
         embeddable_file(model)
     except (LimitError, NewerFormatError):
         raise

@@ -9,11 +9,11 @@ from kraft.container.index import BlockMap, head_at
 from kraft.container.records import CHECK_BYTES, MAGIC, Head, Kind
 from kraft.container.transport import FileInput
 from kraft.errors import KraftError
-from kraft.models import table
+from kraft.models import registry
 from kraft.support.wire import LARGEST_VARINT, MAX_VARINT_BYTES, Fields
 
 _DEEPEST = 8
-_WINDOW = 4 * table.NEEDS_BYTES
+_WINDOW = 4 * registry.NEEDS_BYTES
 
 
 class _SkimmedFields(Fields):
@@ -42,10 +42,10 @@ class _SkimmedFields(Fields):
         return super().number(name, low, high)
 
     def take(self, count: int) -> memoryview:
-        if self.position + min(count, table.NEEDS_BYTES) > _WINDOW:
+        if self.position + min(count, registry.NEEDS_BYTES) > _WINDOW:
             self._move_to(self.offset)
         self._taken = self.offset, self.offset + count
-        start = super().take(min(count, table.NEEDS_BYTES))
+        start = super().take(min(count, registry.NEEDS_BYTES))
         self.position += count - len(start)
         return start
 
@@ -97,9 +97,9 @@ def _note_blocks(needs: Needs, stored: _SkimmedFields, depth: int) -> None:
         needs.holds_model |= Attribute.MODEL in attributes
         # The pieces of a block with that attribute name the model that its frame holds.
         found = Needs() if Attribute.MODEL in attributes else needs
-        if copies := attributes.get(Attribute.COPIES):
-            copies.take(CHECK_BYTES)
-            _note_pieces(found, copies, copies.numbers(4)[-1], depth)
+        if matches := attributes.get(Attribute.MATCHES):
+            matches.take(CHECK_BYTES)
+            _note_pieces(found, matches, matches.numbers(4)[-1], depth)
         _note_pieces(found, body, count, depth)
         needs.base |= found.base
 
@@ -108,12 +108,12 @@ def _note_pieces(needs: Needs, fields: _SkimmedFields, count: int, depth: int) -
     for _ in range(count):
         (codec,) = fields.numbers(1)
         if count > 1:
-            fields.numbers(2 * fields.number("number of spans", 1, table.MAX_SPANS))
+            fields.numbers(2 * fields.number("number of spans", 1, registry.MAX_SPANS))
         start = fields.sized("a payload") if count > 1 else fields.rest()
-        needs.base |= table.needs_base(codec)
-        if model := table.model_needed(codec, start):
+        needs.base |= registry.needs_base(codec)
+        if model := registry.model_needed(codec, start):
             needs.models.add(model)
-        if codec in table.TRANSFORMS and depth < _DEEPEST and MAGIC in bytes(start):
+        if codec in registry.TRANSFORMS and depth < _DEEPEST and MAGIC in bytes(start):
             frame = fields.inside()
             frame.take(bytes(start).index(MAGIC))
             _note_blocks(needs, frame, depth + 1)

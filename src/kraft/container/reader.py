@@ -8,16 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kraft.container.blocks import StoredBlock, too_deep
-from kraft.container.copies import Copies, History, Lookup, assemble
+from kraft.container.blocks import StoredBlock
 from kraft.container.embedding import resources_for
 from kraft.container.frames import read_records
+from kraft.container.matches import History, Lookup, assemble
 from kraft.container.records import Kind, Record, damaged
 from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
 from kraft.errors import CorruptError, KraftError, NotKraftError, TruncatedError
-from kraft.formats.packed import Unnest
+from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes, Progress, no_progress
+from kraft.models.table import Unnest, too_deep
 from kraft.support.workers import OrderedPool
 
 # A thread costs more than it saves on a smaller block.
@@ -27,18 +28,18 @@ _MAX_LAYERS = 4
 
 @dataclass(frozen=True)
 class DecodedBlock:
-    """A block whose models have run. Its copies still need the blocks before it."""
+    """A block whose models have run. Its matches still need the blocks before it."""
 
     stored: StoredBlock
     literals: Bytes
-    copies: Copies
+    matches: Matches
 
     def assemble(self, lookup: Lookup) -> Bytes:
         """The block's bytes, not yet verified."""
-        if not len(self.copies):
+        if not len(self.matches):
             return self.literals
         return assemble(
-            self.literals, self.copies, self.stored.head.position, self.stored.with_base(lookup)
+            self.literals, self.matches, self.stored.head.position, self.stored.with_base(lookup)
         )
 
 
@@ -84,7 +85,7 @@ class BlockDecoder:
             stored, unreported = divmod(scaled, max(block.head.size, 1))
             self._progress(stored)
 
-        return DecodedBlock(block, block.literals(report), block.copies(report))
+        return DecodedBlock(block, block.literals(report), block.matches(report))
 
     def submit(self, block: StoredBlock) -> Iterator[DecodedBlock]:
         return self.pool.submit(
@@ -103,11 +104,11 @@ class BlockDecoder:
         def lookup(position: int, length: int) -> memoryview:
             found = self.history.find(position, length) or (further and further(position, length))
             if not found:
-                raise damaged("a copy reaches for bytes that were not kept")
+                raise damaged("a match reaches for bytes that were not kept")
             return found
 
         data = block.assemble(lookup)
-        if len(block.copies):
+        if len(block.matches):
             block.stored.verify(data)
             if block.stored.place is not None:
                 block.stored.place[:] = data

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kraft.container.blocks import StoredBlock
-from kraft.container.copies import History, assemble
+from kraft.container.matches import History, assemble
 from kraft.container.reader import BlockDecoder, DecodedBlock
 from kraft.container.records import MAX_BLOCK, read_body, read_head
 from kraft.container.resources import Resources
@@ -116,8 +116,8 @@ def _salvage_frame(
 
 
 def _lost_bytes(block: DecodedBlock, history: History, losses: History) -> Bytes | None:
-    """A 1 for each byte that `block` copies from a lost one, or None if there is none."""
-    if not len(block.copies):
+    """A 1 for each byte that `block` takes from a lost one, or None if there is none."""
+    if not len(block.matches):
         return None
 
     def lookup(position: int, length: int) -> memoryview | None:
@@ -126,5 +126,5 @@ def _lost_bytes(block: DecodedBlock, history: History, losses: History) -> Bytes
         return losses.find(position, length)
 
     position = block.stored.head.position
-    lost = assemble(block.stored.blank_literals(), block.copies, position, lookup)
+    lost = assemble(block.stored.blank_literals(), block.matches, position, lookup)
     return lost if lost.any() else None

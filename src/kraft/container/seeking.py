@@ -7,12 +7,13 @@ from collections.abc import Generator
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.container.copies import Copies, History, Lookup, rows
 from kraft.container.embedding import awaits_model, resources_for
 from kraft.container.index import BlockMap
+from kraft.container.matches import History, Lookup, rows
 from kraft.container.reader import BlockDecoder, DecodedBlock
 from kraft.container.records import Record, damaged
 from kraft.container.resources import Resources
+from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes, no_progress
 
 Mask = NDArray[np.bool_]
@@ -68,7 +69,7 @@ class Seeker:
         block = self._cache.get(number) or decoder.decode(decoder.admit(self._read(number)))
         self._remember(number, block)
         block_start = self.map.entries[number].start
-        if not len(block.copies):
+        if not len(block.matches):
             return block_start, block.literals
         wanted = slice(start - block_start, start - block_start + length)
         data = block.assemble(self._rebuild_sources(number, block, wanted, History()))
@@ -96,9 +97,9 @@ class Seeker:
     def _rebuild_sources(
         self, target: int, block: DecodedBlock, part: slice, known: History
     ) -> Lookup:
-        """Rebuild earlier blocks just so far that what `part` of `block` copies is right."""
+        """Rebuild earlier blocks just so far that what `part` of `block` matches is right."""
         decoder = BlockDecoder(self._resources)
-        plan = self._trace(decoder, target, block.copies, part, known)
+        plan = self._trace(decoder, target, block.matches, part, known)
 
         def lookup(position: int, length: int) -> memoryview | None:
             return known.find(position, length) or decoder.history.find(position, length)
@@ -116,7 +117,7 @@ class Seeker:
                 else:
                     stored = decoder.admit(self._read(number))
                     source = DecodedBlock(
-                        stored, stored.blank_literals(), stored.copies(no_progress)
+                        stored, stored.blank_literals(), stored.matches(no_progress)
                     )
                 position = source.stored.head.position
                 decoder.history.add(position, source.assemble(lookup), source.stored.keep)
@@ -125,7 +126,7 @@ class Seeker:
         return lookup
 
     def _trace(
-        self, decoder: BlockDecoder, target: int, copies: Copies, part: slice, known: History
+        self, decoder: BlockDecoder, target: int, matches: Matches, part: slice, known: History
     ) -> list[tuple[int, bool]]:
         """The blocks that `part` of `target` passes through, and whether their literals count."""
         needs = {target: np.zeros(self.map.entries[target].size, np.bool_)}
@@ -141,9 +142,9 @@ class Seeker:
             if number != target:
                 stored = decoder.admit(self._read(number))
                 if readers[number] >= stored.head.position + stored.head.size + stored.keep:
-                    raise damaged("a copy reaches for bytes that were not kept")
-                copies = stored.copies(no_progress)
-            for start, stop, distance in rows(copies[::-1]):
+                    raise damaged("a match reaches for bytes that were not kept")
+                matches = stored.matches(no_progress)
+            for start, stop, distance in rows(matches[::-1]):
                 wanted, origin = need[start:stop], start - distance
                 if not wanted.any():
                     continue
@@ -165,7 +166,7 @@ class Seeker:
         number = self.map.locate(start)
         entry = self.map.entries[number]
         if start + len(wanted) > entry.start + entry.size:
-            raise damaged("a copy takes from more than one block")
+            raise damaged("a match takes from more than one block")
         if entry.position in known:
             return number
         if number not in needs:

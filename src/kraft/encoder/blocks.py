@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kraft.container.attributes import Attribute, pack_attributes
-from kraft.container.copies import MAX_COPIES, pack_table
+from kraft.container.matches import MAX_MATCHES, pack_table
 from kraft.container.records import (
     Buffer,
     checksum,
@@ -17,8 +17,9 @@ from kraft.formats.bases import Base
 from kraft.formats.regions import Job, Region
 from kraft.models.lz77 import Matches, take_literals
 from kraft.models.piece import Bytes, EncodePieces, Piece, Progress, silenced
+from kraft.models.registry import needs_base
 from kraft.models.spans import stored
-from kraft.models.table import needs_base, pack_pieces
+from kraft.models.table import pack_pieces
 from kraft.support.wire import varints
 
 # A shorter table of matches is stored as it is, which also spares the reader a model.
@@ -100,12 +101,12 @@ def encode_block(
     if block.lossy:
         attributes[Attribute.LOSSY] = b""
     literals, progress = data, job.progress
-    matches, regions = separate(matches[:MAX_COPIES], block.regions)
+    matches, regions = separate(matches[:MAX_MATCHES], block.regions)
     if len(matches):
         if (matches[:, 2] - matches[:, 0]).max() > position:
             attributes[Attribute.BASE] = varints(base.identity.size) + base.identity.digest
         literals = take_literals(data, matches)
-        attributes[Attribute.COPIES] = _pack_matches(matches, literals, encode, progress)
+        attributes[Attribute.MATCHES] = _pack_matches(matches, literals, encode, progress)
         progress(len(data) - len(literals))
 
     def encode_typed(literals: Bytes, _: Progress) -> list[Piece]:

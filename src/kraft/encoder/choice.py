@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kraft.encoder.cookbook import TEXT_KINDS, Kind, recipe_for
 from kraft.encoder.levels import Level, MixingEffort
 from kraft.encoder.pairs import choose_pairs, is_wide
+from kraft.encoder.recipes import TEXT_CONTENTS, Content, recipe_for
 from kraft.encoder.strides import find_layout
 from kraft.encoder.survey import Counts
 from kraft.encoder.trees import build_tree
@@ -24,9 +24,9 @@ TINY = 4096
 SMALL = 32_000
 """Below this size the same holds for a tree, and for ordinary text."""
 _MIN_SAMPLE, _MAX_SAMPLE, _MAX_STRETCHES, _STRETCH_ROWS = 3_000, 150_000, 8, 6
-_PERCENT_AT_LENGTH = {Kind.TABLE: 95, Kind.RECORD: 96, Kind.LOG: 97, Kind.PROSE: 99}
+_PERCENT_AT_LENGTH = {Content.TABLE: 95, Content.RECORD: 96, Content.LOG: 97, Content.PROSE: 99}
 """A sample flatters the kinds that learn fast, so the others get this allowance."""
-_RIVAL_PERCENT = {Kind.RECORD: 12}
+_RIVAL_PERCENT = {Content.RECORD: 12}
 """The allowance for a choice in use, 4 if not listed. A database's pages teach each other much."""
 
 _SHORT_STRIDE = 64
@@ -37,13 +37,13 @@ _CR, _LF = b"\r\n"
 
 @dataclass(frozen=True)
 class Choice:
-    kind: Kind
+    kind: Content
     separator: int = ord(",")
     stride: int = 1
     sample_bytes: int = 1
 
 
-NEAR_NOISE = Choice(Kind.PACKED, 0)
+NEAR_NOISE = Choice(Content.PACKED, 0)
 """Binary data with even counts, as another compressor leaves it."""
 
 
@@ -67,24 +67,24 @@ def _text_choices(data: Bytes, counts: Counts) -> list[Choice]:
     lines = counts[_line_end(counts)]
     digits, separators = percent(b"0123456789"), percent(bytes([separator]))
     if percent(b"ACGTNacgtn\r\n") >= 95:
-        return [Choice(Kind.DNA)]
+        return [Choice(Content.DNA)]
     if counts @ counts * 50 < counts.sum() ** 2 and not counts[128:].any():  # As even as base64.
-        return [Choice(Kind.DENSE)]
+        return [Choice(Content.DENSE)]
     if digits < 4 and separators < 4 and not percent(b"<>{}=_\0"):
-        return [Choice(Kind.PROSE)]
-    choices = [Choice(Kind.MARKUP)]
+        return [Choice(Content.PROSE)]
+    choices = [Choice(Content.MARKUP)]
     if percent(b" ") < 2 and separators < 1:
-        choices.append(Choice(Kind.DENSE))
+        choices.append(Choice(Content.DENSE))
     if digits < 15:
-        choices.append(Choice(Kind.PROSE))
+        choices.append(Choice(Content.PROSE))
     if digits >= 4:
-        choices.append(Choice(Kind.LOG, ord(" ")))
+        choices.append(Choice(Content.LOG, ord(" ")))
     if digits + separators >= 4 and counts[separator] >= lines * 9 // 10:
-        choices.append(Choice(Kind.TABLE, separator))
+        choices.append(Choice(Content.TABLE, separator))
     if lines * 1000 < counts.sum():
         stride, rows = find_layout(data)[0], data[len(data) // 2 :][:_MAX_SAMPLE]
         if 2 * np.count_nonzero(rows[stride:] == rows[:-stride]) > len(rows):
-            choices.append(Choice(Kind.RECORD, 0, stride))
+            choices.append(Choice(Content.RECORD, 0, stride))
     return choices
 
 
@@ -93,15 +93,15 @@ def _binary_choices(data: Bytes, counts: Counts) -> list[Choice]:
     # Even bytes in no rows are not worth a slower model.
     if stride <= 4 and counts @ counts * 256 * 2 < 3 * counts.sum() ** 2:
         return [NEAR_NOISE]
-    choices = [Choice(kind, 0, stride, sample_bytes) for kind in (Kind.RECORD, Kind.RASTER)]
+    choices = [Choice(kind, 0, stride, sample_bytes) for kind in (Content.RECORD, Content.RASTER)]
     # A long stride may be chance. Without one, the records can also share a model with others.
     if stride > _SHORT_STRIDE:
-        choices.append(Choice(Kind.RECORD, 0, 4))
+        choices.append(Choice(Content.RECORD, 0, 4))
     # The commonest opcodes are the two moves, and the call.
     if counts[[0x89, 0x8B]].sum() * 64 > counts.sum() and counts[0xE8] * 512 > counts.sum():
-        choices.append(Choice(Kind.X86))
+        choices.append(Choice(Content.X86))
     if counts[32:127].sum() * 4 > counts.sum() * 3:
-        choices.append(Choice(Kind.MARKUP))
+        choices.append(Choice(Content.MARKUP))
     return choices
 
 
@@ -110,15 +110,15 @@ def describe(
 ) -> tuple[Bytes, Description]:
     """Transform `data`, whose byte counts these are, and describe its model."""
     size, classes = len(data), {}
-    transforms: list[Transform] = [Calls()] if choice.kind == Kind.X86 else []
+    transforms: list[Transform] = [Calls()] if choice.kind == Content.X86 else []
     if choice.separator not in (0, ord(",")):
         classes = {ord(","): OTHER, choice.separator: SEPARATOR}
-    if choice.kind in TEXT_KINDS:
+    if choice.kind in TEXT_CONTENTS:
         classes[_line_end(counts)] = NEWLINE
-    if choice.kind in TEXT_KINDS and (found := choose_pairs(data, counts)):
+    if choice.kind in TEXT_CONTENTS and (found := choose_pairs(data, counts)):
         transforms.append(found[0])
         classes |= found[1]
-    if small and choice.kind in (Kind.PROSE, Kind.MARKUP) and not transforms:
+    if small and choice.kind in (Content.PROSE, Content.MARKUP) and not transforms:
         return data, Description(PRESETS[SMALL_TEXT])
     for transform in transforms:
         data = transform.apply(data)
@@ -134,7 +134,7 @@ def describe(
         match_bits=min(recipe.match_bits, slots.bit_length() + 1),
     )
     tree = NIBBLES
-    if not small and (choice.kind in TEXT_KINDS or effort.binary_tree):
+    if not small and (choice.kind in TEXT_CONTENTS or effort.binary_tree):
         tree = build_tree(count_bytes(data) if transforms else counts, class_table(changes))
     return data, Description(recipe, tree, tuple(transforms), size - len(data))
 
@@ -164,7 +164,7 @@ def choose(data: Bytes, counts: Counts, level: Level, rivals: list[Choice]) -> C
     """The best choice for `data`. One of `rivals`, being in use already, wins a near tie."""
     text = is_text(counts)
     own = _text_choices(data, counts) if text else _binary_choices(data, counts)
-    alike = [each for each in rivals if (each.kind in TEXT_KINDS) == text and each != NEAR_NOISE]
+    alike = [each for each in rivals if (each.kind in TEXT_CONTENTS) == text and each != NEAR_NOISE]
     rivals = [each for each in rivals if each in alike or each in own]
     choices = list(dict.fromkeys(rivals + own))
     if len(choices) == 1 or own == [NEAR_NOISE]:

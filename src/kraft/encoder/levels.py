@@ -13,7 +13,7 @@ class MixingEffort(NamedTuple):
     selectors: int
     matches: int
     slot_bits: int
-    gate_chance: int
+    gate_probability: int
     gate_length: int
     updates_per_slot: int = 8
     """Most contexts come again or are not worth keeping, and a smaller table is a faster one."""

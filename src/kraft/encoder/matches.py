@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kraft.container.copies import MAX_COPIES, NO_COPIES
+from kraft.container.matches import MAX_MATCHES, NO_MATCHES
 from kraft.encoder.deduplication import Deduplicator
 from kraft.encoder.regions import outside
 from kraft.formats.bases import Base
@@ -19,7 +19,7 @@ from kraft.formats.regions import Region
 from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes, Progress
 from kraft.models.spans import size_of
-from kraft.support.spill import Shelf
+from kraft.support.spill import SpillStore
 
 if TYPE_CHECKING:
     from kraft.encoder.delta import DeltaFinder
@@ -36,14 +36,14 @@ class Found(NamedTuple):
 
 
 def _nothing() -> Matches:
-    return NO_COPIES
+    return NO_MATCHES
 
 
 def _overlaid(first: Matches, second: Matches) -> Matches:
     """All of `first`, and `second` in its gaps."""
     if not len(first) or not len(second):
         return first if len(first) else second
-    both = np.concatenate([first, outside(second, first, _SHORTEST_LEFT)])[:MAX_COPIES]
+    both = np.concatenate([first, outside(second, first, _SHORTEST_LEFT)])[:MAX_MATCHES]
     return both[np.argsort(both[:, 0])]
 
 
@@ -77,9 +77,9 @@ class RepeatFinder:
 class MatchFinder:
     """Serves one frame. With a `window` of 0, only whole regions are matched."""
 
-    def __init__(self, window: int, base: Base, shelf: Shelf, progress: Progress) -> None:
+    def __init__(self, window: int, base: Base, store: SpillStore, progress: Progress) -> None:
         self._window, self._base, self._progress = window, base, progress
-        self._repeats, self._duplicates = RepeatFinder(), Deduplicator(shelf.hold)
+        self._repeats, self._duplicates = RepeatFinder(), Deduplicator(store.hold)
         self._delta: DeltaFinder | None = None
 
     @property
@@ -90,7 +90,7 @@ class MatchFinder:
         self, data: Bytes, position: int, regions: list[Region], *, last: bool
     ) -> tuple[int, Callable[[], Found]]:
         """How long readers must keep the block, and the search for its matches, for any thread."""
-        duplicates = self._duplicates.add_block(data, position, regions) if regions else NO_COPIES
+        duplicates = self._duplicates.add_block(data, position, regions) if regions else NO_MATCHES
         reach = 0 if last else max((each.reach() for each in regions), default=0)
         typed = sum(each.stop - each.start for each in regions)
         window, in_base = 0, self._delta_search(data, position, regions)

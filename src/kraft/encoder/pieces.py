@@ -3,8 +3,8 @@
 import functools
 
 from kraft.encoder.choice import NEAR_NOISE, SMALL, TINY, Choice, choose, describe, describe_tiny
-from kraft.encoder.cookbook import Kind, recipe_for
 from kraft.encoder.levels import Level, MixingEffort
+from kraft.encoder.recipes import Content, recipe_for
 from kraft.encoder.survey import CHUNK, Group, Mask, survey
 from kraft.models.mixing import codec as mixing
 from kraft.models.mixing.engine import memory_needed
@@ -52,7 +52,7 @@ def _lz_ans(data: Bytes, chunks: Mask, progress: Progress, *, search: bool) -> t
     payload = lz_ans.encode(own, table)
     if len(payload) >= len(own):
         return stored(data, spans), 0
-    return Piece(Codec.DENSE, spans, payload), table.shape[1]
+    return Piece(Codec.LZ_ANS, spans, payload), table.shape[1]
 
 
 def _length(pieces: list[Piece]) -> int:
@@ -92,7 +92,7 @@ def encode_pieces(data: Bytes, level: Level, progress: Progress) -> list[Piece]:
 @functools.lru_cache(256)
 def _tables_memory(effort: MixingEffort, size_bits: int) -> int:
     size = (1 << size_bits) - 1
-    return max(memory_needed(recipe_for(kind, effort), size) for kind in Kind) - size
+    return max(memory_needed(recipe_for(kind, effort), size) for kind in Content) - size
 
 
 def encoding_memory(level: Level, size: int) -> int:

@@ -1,4 +1,4 @@
-"""Build a symbol tree that spells the common bytes in one step and keeps similar bytes together."""
+"""Build a symbol tree that codes the common bytes in one step and keeps similar bytes together."""
 
 from collections import deque
 
@@ -52,17 +52,17 @@ def build_tree(counts: NDArray[np.int64], classes: Bytes) -> Tree:
         symbols, depth = waiting.popleft()
         symbols.sort(key=lambda byte: -counts[byte])
         direct = _direct_count(counts[symbols], depth)
-        exits = [[byte] for byte in symbols[:direct]]
+        ways = [[byte] for byte in symbols[:direct]]
         if rest := symbols[direct:]:
             # Each branch gets a run of kin. Rare bytes that overflow it go one page deeper.
             branches = 16 - direct
             near = len(rest) if len(rest) <= branches * 16 else branches * 15
             common, rare = sorted(rest[:near], key=kinship), sorted(rest[near:], key=kinship)
-            exits += [
+            ways += [
                 a + b for a, b in zip(_share(common, branches), _share(rare, branches), strict=True)
             ]
         page = []
-        for group in sorted(exits, key=lambda group: kinship(max(group, key=counts.__getitem__))):
+        for group in sorted(ways, key=lambda group: kinship(max(group, key=counts.__getitem__))):
             if len(group) > 1:
                 waiting.append((group, depth + 1))
             page.append(FIRST_PAGE + len(pages) + len(waiting) if len(group) > 1 else group[0])

@@ -24,7 +24,7 @@ from kraft.formats.recognise import recognise
 from kraft.formats.regions import Allowance, Job, Member, Parser, Region
 from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes, Piece, Progress, no_progress, silenced
-from kraft.support.spill import Shelf
+from kraft.support.spill import SpillStore
 from kraft.support.workers import OrderedPool
 
 if TYPE_CHECKING:
@@ -36,7 +36,6 @@ _Coded = tuple[Forms, Forms | None]
 
 _STEP = 1 << 12
 _SAMPLED_PART, _SMALLEST_SAMPLED = 16, 1 << 20
-GEOMETRY = {number: (each.block_size, each.window) for number, each in LEVELS.items()}
 
 
 def check_level(level: int) -> int:
@@ -150,7 +149,7 @@ class FrameWriter:
         self.failed = self.uses_base = False
         self._sink, self._resources, self._lossy = sink, resources, lossy
         level, base = check_level(level), resources.base
-        self._block_size, window = GEOMETRY[level]
+        self._block_size, window = LEVELS[level].block_size, LEVELS[level].window
         base.check_useful()
         self._pool: OrderedPool[_Coded] = OrderedPool(resources.threads, resources.turns)
         self._embedder = Embedder(resources.model) if resources.embed_model else None
@@ -160,9 +159,9 @@ class FrameWriter:
         )
         allowance = Allowance.full() if LEVELS[level].unpacks else Allowance()
         parser = parser or recognise(Member(allowance=allowance))
-        self._cutter, self._shelf = Cutter(self._block_size, parser), Shelf()
+        self._cutter, self._store = Cutter(self._block_size, parser), SpillStore()
         # A repeat of the input is no repeat of its approximation.
-        self._finder = MatchFinder(0 if lossy else window, base, self._shelf, self._coder.report)
+        self._finder = MatchFinder(0 if lossy else window, base, self._store, self._coder.report)
         self._frame = Frame()
         self._buffer = memoryview(b"")
         self._filled = 0
@@ -189,7 +188,7 @@ class FrameWriter:
     def finish(self, whole: memoryview | None = None) -> None:
         """End the frame. If nothing was written, `whole` can give all its data, without a copy."""
         with self._guarded():
-            self._shelf.spills = whole is None
+            self._store.spills = whole is None
             self._add_blocks(self._buffer[: self._filled] if whole is None else whole, final=True)
             for coded in self._pool.drain():
                 self._choose_model(self._judge.take(*coded))

@@ -4,9 +4,8 @@ import bisect
 from collections.abc import Iterable
 from itertools import islice
 
-from kraft.formats.recognise import parser_for
+from kraft.formats.recognise import SIGNATURE_BYTES, format_of, parser_for
 from kraft.formats.regions import Member, Named, Parser, events
-from kraft.formats.signatures import SIGNATURE_BYTES, format_of
 from kraft.models.piece import Bytes
 from kraft.models.spans import Span
 

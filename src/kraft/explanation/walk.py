@@ -12,8 +12,8 @@ from kraft.container.reader import decode_into
 from kraft.container.records import Record
 from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
-from kraft.encoder.cookbook import recipe_names
 from kraft.encoder.levels import LEVELS
+from kraft.encoder.recipes import recipe_names
 from kraft.errors import KraftError
 from kraft.explanation.findings import Piece, View
 from kraft.explanation.members import find_members, names_in
@@ -23,8 +23,9 @@ from kraft.formats.regions import Named
 from kraft.models.costs import Bits, Costs, counted, spread
 from kraft.models.lz77 import Matches
 from kraft.models.piece import Progress, scaled, silenced
+from kraft.models.registry import TRANSFORMS
 from kraft.models.spans import Span, joined, scatter, size_of
-from kraft.models.table import TRANSFORMS, Context, StoredPiece
+from kraft.models.table import Context, StoredPiece
 from kraft.transforms.transform import Payload, transform_of
 
 _NOTES = ("notes on the packing",)
@@ -100,7 +101,7 @@ class Walker:
         block, position = StoredBlock(record, self._resources), record.head.position
         if not block.holds(profile.data[position : position + record.head.size]):
             raise KraftError("the data changed while it was read; explain a copy of it")
-        matches, found = block.copies(progress), []
+        matches, found = block.matches(progress), []
         for stored in block.pieces:
             spans = [(position + a, position + b) for a, b in _in_block(stored.spans, matches)]
             found.append(self._piece(stored, profile, spans, progress))

@@ -11,7 +11,7 @@ import numpy as np
 import xxhash
 
 from kraft.errors import BaseError
-from kraft.formats.signatures import SIGNATURE_BYTES, format_of
+from kraft.formats.recognise import SIGNATURE_BYTES, format_of
 from kraft.formats.tensors import Tensor
 from kraft.models.piece import Bytes
 from kraft.models.tensors.references import Counterpart, Reference, can_stand_for, digest_of

@@ -12,9 +12,8 @@ from typing import IO, cast
 
 from kraft.formats import zip as zips
 from kraft.formats.pytorch import Storages, views_of
-from kraft.formats.recognise import recognise
+from kraft.formats.recognise import SIGNATURE_BYTES, format_of, recognise
 from kraft.formats.regions import LONGEST, Member, Parser, Peek, events, result_of
-from kraft.formats.signatures import SIGNATURE_BYTES, format_of
 from kraft.formats.slabs import Slab
 from kraft.formats.tensors import Tensor
 from kraft.models.tensors.elements import ELEMENTS

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kraft.formats.packed import Packed
+from kraft.formats.recognise import SIGNATURE_BYTES, format_of
 from kraft.formats.regions import (
     LONGEST,
     MAX_UNPACKED,
@@ -14,7 +15,6 @@ from kraft.formats.regions import (
     Parser,
     Recogniser,
 )
-from kraft.formats.signatures import SIGNATURE_BYTES, format_of
 from kraft.models.piece import Codec
 from kraft.transforms.deflate.transform import WINDOW, Extent, completed
 

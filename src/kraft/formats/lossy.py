@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 
 from kraft.errors import LossyError
+from kraft.formats.recognise import format_of
 from kraft.formats.regions import LONGEST, Job, Member, Region, result_of
 from kraft.formats.safetensors import read_header
-from kraft.formats.signatures import format_of
 from kraft.formats.slabs import Slab
 from kraft.formats.tensors import Tensor
 from kraft.models.piece import Bytes, Codec, Piece
@@ -21,7 +21,7 @@ from kraft.models.tensors import lossless, quantised
 from kraft.models.tensors.codebooks import METHODS
 from kraft.models.tensors.conversions import to_float32
 from kraft.models.tensors.elements import CONVERTIBLE
-from kraft.models.tensors.streams import length_of
+from kraft.models.tensors.symbols import length_of
 from kraft.support.wire import Fields
 
 FEWEST_BITS, MOST_BITS = 1, 12

@@ -10,7 +10,6 @@ import numpy as np
 from kraft.formats.regions import Job, Member, Parser, Recogniser, Region
 from kraft.models.piece import Bytes, Codec, Piece, scaled
 from kraft.models.spans import size_of
-from kraft.models.table import Unnest as Unnest
 from kraft.support.wire import varints
 from kraft.transforms.transform import memory_for, most_joined, transform_of
 

@@ -2,8 +2,8 @@
 
 import re
 
+from kraft.formats.recognise import is_tar_header
 from kraft.formats.regions import Member, Named, Parser, Recogniser
-from kraft.formats.signatures import is_tar_header
 
 _RECORD = 512
 _NAME, _SIZE, _KIND = slice(0, 100), slice(124, 136), 156

@@ -27,7 +27,6 @@ from numba.core.compiler import CompileResult
 
 from kraft.errors import KraftError
 from kraft.jit.requirements import require_executable_memory
-from kraft.support import forks  # noqa: F401
 from kraft.support.outputs import new_file
 
 _log = logging.getLogger("kraft.jit")

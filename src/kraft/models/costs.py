@@ -51,7 +51,7 @@ class Tally(Fields):
 
     def sized(self, name: str) -> memoryview:
         before, field = self.coded, super().sized(name)
-        self.coded = before + len(field) * (name != "a table")
+        self.coded = before + len(field)
         return field
 
 

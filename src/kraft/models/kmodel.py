@@ -10,7 +10,8 @@ from kraft.errors import NewerFormatError
 from kraft.models.costs import Costs
 from kraft.models.piece import Bytes, EncodePieces, ImageCoder, Piece, Progress
 from kraft.models.primed import file, line_ends
-from kraft.models.primed.pieces import NAME_BYTES, PieceEncoder
+from kraft.models.primed.family import NAME_BYTES
+from kraft.models.primed.pieces import PieceEncoder
 from kraft.models.primed.primed import MAX_PRIMING, Primed, no_limit
 from kraft.support.text import naming
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trained:
+class KModel:
     """An `OutsideModel`. `primed` is what the file `stored` describes."""
 
     stored: bytes

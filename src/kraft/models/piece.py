@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from kraft.models.registry import Codec as Codec
 
 Bytes = NDArray[np.uint8]
 
@@ -17,26 +18,6 @@ Progress = Callable[[int], None]
 
 def no_progress(_: int) -> None:
     """Ignore progress."""
-
-
-class Codec(IntEnum):
-    """The stored id of each model family."""
-
-    STORED = 0
-    MIXING = 1
-    TENSOR_PLANES = 2
-    TENSOR_SCALED = 3
-    TENSOR_DELTA = 4
-    TENSOR_QUANTISED = 5
-    DENSE = 6
-    ARRAY = 8
-    ARRAY_HEADER = 9
-    PIXELS = 10
-    DEFLATE = 12
-    PNG = 13
-    PRIMED = 16
-    LEARNED = 17
-    LANGUAGE = 18
 
 
 @dataclass(frozen=True)

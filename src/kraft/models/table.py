@@ -1,58 +1,24 @@
-"""The table of model families, and the stored list of pieces that it decodes.
-
-A new family is an id in `Codec`, a module with a `Family`, and a row here. Rows name their modules
-as text, so reading an archive imports only the families that it uses.
-"""
+"""What a model family provides, and the stored list of pieces that the families decode."""
 
 import dataclasses
 import functools
 import pkgutil
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from kraft.errors import CorruptError, NewerFormatError
 from kraft.models.costs import Costs
-from kraft.models.piece import Bytes, Codec, OutsideModel, Piece, Progress
+from kraft.models.piece import Bytes, OutsideModel, Piece, Progress
+from kraft.models.registry import FAMILIES, MAX_SPANS, TRANSFORMS
 from kraft.models.spans import Span, joined, scatter, size_of
 from kraft.support.wire import Fields, varints
 
-MAX_PIECES = 1 << 16
-MAX_SPANS = 1 << 18
-NEEDS_BYTES = 256
-"""So much of the start of a payload is enough for `model_needed`."""
 _MAX_CODEC = (1 << 32) - 1
 _MAX_DEPTH = 2
 
-
-class _Row(NamedTuple):
-    family: str
-    model_needed: str = ""
-    """A function from the fields of a payload to the name of its outside model."""
-    needs_base: bool = False
-
-
-FAMILIES: dict[int, _Row] = {
-    Codec.STORED: _Row("table:STORED"),
-    Codec.MIXING: _Row("mixing.family:FAMILY"),
-    Codec.TENSOR_PLANES: _Row("tensors.family:FAMILY"),
-    Codec.TENSOR_SCALED: _Row("tensors.family:FAMILY"),
-    Codec.TENSOR_DELTA: _Row("tensors.family:FAMILY", needs_base=True),
-    Codec.TENSOR_QUANTISED: _Row("tensors.family:FAMILY"),
-    Codec.DENSE: _Row("lz_ans.codec:FAMILY"),
-    Codec.ARRAY: _Row("arrays.family:FAMILY"),
-    Codec.ARRAY_HEADER: _Row("arrays.family:HEADER"),
-    Codec.PIXELS: _Row("pixels.family:FAMILY"),
-    Codec.PRIMED: _Row("primed.family:FAMILY", "primed.family:model_needed"),
-    Codec.LEARNED: _Row("primed.family:FAMILY", "primed.family:model_needed"),
-    Codec.LANGUAGE: _Row("llm.codec:FAMILY", "llm.codec:model_needed"),
-}
-TRANSFORMS: dict[int, str] = {
-    Codec.DEFLATE: "deflate.transform:TRANSFORM",
-    Codec.PNG: "png.transform:TRANSFORM",
-}
 
 Unnest = Callable[[memoryview, int, int, Progress], Bytes]
 """From a frame, the size of its content and the memory in use beside it, to that content."""
@@ -136,17 +102,6 @@ def family_of(codec: int) -> Family:
     else:
         raise NewerFormatError(f"it uses model family {codec}")
     return family
-
-
-def model_needed(codec: int, start: memoryview) -> str | None:
-    """The outside model of a piece whose payload has this `start`. Imports no Numba or PyTorch."""
-    if not (row := FAMILIES.get(codec)) or not row.model_needed:
-        return None
-    return str(pkgutil.resolve_name(f"kraft.models.{row.model_needed}")(codec, Fields(start)))
-
-
-def needs_base(codec: int) -> bool:
-    return codec in FAMILIES and FAMILIES[codec].needs_base
 
 
 def _decode_stored(piece: StoredPiece, context: Context) -> Bytes:

@@ -19,22 +19,22 @@ class Kept(Protocol):
 
 
 class _OnDisk:
-    def __init__(self, shelf: "Shelf", start: int, size: int) -> None:
-        self._shelf, self._places = shelf, range(start, start + size)
+    def __init__(self, store: "SpillStore", start: int, size: int) -> None:
+        self._store, self._places = store, range(start, start + size)
 
     def __len__(self) -> int:
         return len(self._places)
 
     def __getitem__(self, part: slice, /) -> memoryview:
         places = self._places[part]
-        return memoryview(self._shelf.read(places.start, len(places)))
+        return memoryview(self._store.read(places.start, len(places)))
 
 
 def memory_of(kept: Kept) -> int:
     return 0 if isinstance(kept, _OnDisk) else len(kept)
 
 
-class Shelf:
+class SpillStore:
     """Serves one thread. Its file has no name, so it vanishes even after a kill."""
 
     def __init__(self, *, spills: bool = True) -> None:

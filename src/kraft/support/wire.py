@@ -1,6 +1,7 @@
 """Variable-length integers and byte strings, from which every stored header is built."""
 
 from collections.abc import Collection
+from typing import Any
 
 from kraft.errors import CorruptError, NewerFormatError
 
@@ -18,6 +19,15 @@ def varints(*values: int) -> bytes:
             value >>= 7
         out.append(value)
     return bytes(out)
+
+
+def zigzag(value: Any) -> Any:
+    """Number 0, -1, 1, -2, 2 and so on from 0 up, for a 64-bit integer or an array of them."""
+    return value << 1 ^ value >> 63
+
+
+def unzigzag(code: Any) -> Any:
+    return code >> 1 ^ -(code & 1)
 
 
 class Fields:

@@ -12,8 +12,6 @@ from concurrent.futures import CancelledError, Future
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from kraft.support import forks  # noqa: F401
-
 Result = TypeVar("Result")
 
 _CGROUPS = Path("/sys/fs/cgroup")

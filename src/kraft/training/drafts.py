@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
-from kraft.encoder.cookbook import PAGES, Kind, Page, cook
+from kraft.encoder.recipes import TEMPLATES, Content, Template, build_recipe
 from kraft.models.mixing.classes import NEWLINE, OTHER, SEPARATOR
 from kraft.models.mixing.recipe import (
     MAX_CONTEXTS,
@@ -20,7 +20,7 @@ _START_CONTEXTS = 4
 _MOST = {"contexts": MAX_CONTEXTS // 2, "selectors": MAX_SELECTORS // 2, "matches": MAX_MATCHES}
 _TUNED = (
     "own_rate", "own_boost", "set_rate", "set_boost", "vote_rate", "bias_rate",
-    "count_slowness", "first_slowness", "gate_chance", "gate_length",
+    "count_slowness", "first_slowness", "gate_probability", "gate_length",
 )  # fmt: skip
 _SEPARATORS = b", \t;|:"
 _SHUFFLES = (0.02, 0.1, 0.4, 4.0)
@@ -29,7 +29,7 @@ _PATIENCES = (0, 4, 24, 100)
 
 @dataclass(frozen=True)
 class Draft:
-    """Keys in the cookbook's notation, with factors on the rates that suit their number."""
+    """Keys in the notation of recipes, with factors on the rates that suit their number."""
 
     contexts: tuple[str, ...]
     selectors: tuple[str, ...]
@@ -41,12 +41,14 @@ class Draft:
 
     def recipe(self, terminator: int, size: int) -> Recipe | None:
         """The recipe for priming on `size` bytes, or None if the format cannot hold it."""
-        page = Page(
+        template = Template(
             " ".join(self.contexts), " ".join(self.selectors), " ".join(self.matches), self.gate
         )
         classes = {ord(","): OTHER, self.separator: SEPARATOR, terminator: NEWLINE}
         bits = min(max((size * 3 // 8).bit_length(), 14), 21)
-        recipe = cook(page, gate_chance=500, slot_bits=bits, classes=tuple(sorted(classes.items())))
+        recipe = build_recipe(
+            template, gate_probability=500, slot_bits=bits, classes=tuple(sorted(classes.items()))
+        )
         limits = bounds(Recipe)
         numbers: dict[str, Any] = {
             name: min(max(round(getattr(recipe, name) * factor), limits[name][0]), limits[name][1])
@@ -57,14 +59,14 @@ class Draft:
         )
 
 
-def first_drafts(kinds: list[Kind]) -> list[Draft]:
+def first_drafts(kinds: list[Content]) -> list[Draft]:
     return [
         Draft(
-            tuple(PAGES[kind].contexts.split()[:_START_CONTEXTS]),
-            tuple(PAGES[kind].selectors.split()[:2]),
-            tuple(PAGES[kind].matches.split()[:1]),
-            PAGES[kind].gate,
-            ord(" " if kind == Kind.LOG else ","),
+            tuple(TEMPLATES[kind].contexts.split()[:_START_CONTEXTS]),
+            tuple(TEMPLATES[kind].selectors.split()[:2]),
+            tuple(TEMPLATES[kind].matches.split()[:1]),
+            TEMPLATES[kind].gate,
+            ord(" " if kind == Content.LOG else ","),
         )
         for kind in kinds
     ]
@@ -84,7 +86,7 @@ def _changed_list(
     return keys[:index] + replacement + keys[index + 1 :]
 
 
-def neighbour(draft: Draft, kinds: list[Kind], rng: random.Random) -> Draft:
+def neighbour(draft: Draft, kinds: list[Content], rng: random.Random) -> Draft:
     """`draft` with one random change, which may turn out to be none."""
     weights = {
         "contexts": 10,
@@ -96,7 +98,9 @@ def neighbour(draft: Draft, kinds: list[Kind], rng: random.Random) -> Draft:
     }
     (part,) = rng.choices(list(weights), list(weights.values()))
     if part in _MOST:
-        ranked = [each for kind in kinds for each in enumerate(getattr(PAGES[kind], part).split())]
+        ranked = [
+            each for kind in kinds for each in enumerate(getattr(TEMPLATES[kind], part).split())
+        ]
         keys = _changed_list(
             getattr(draft, part), [key for _, key in sorted(ranked)], _MOST[part], rng
         )
@@ -116,6 +120,6 @@ def neighbour(draft: Draft, kinds: list[Kind], rng: random.Random) -> Draft:
         [
             dataclasses.replace(draft, shuffle=rng.choice(_SHUFFLES)),
             dataclasses.replace(draft, separator=rng.choice(_SEPARATORS)),
-            dataclasses.replace(draft, gate=PAGES[rng.choice(kinds)].gate),
+            dataclasses.replace(draft, gate=TEMPLATES[rng.choice(kinds)].gate),
         ]
     )

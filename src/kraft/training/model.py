@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, AnyStr, overload
 
 from kraft.errors import LimitError, ModelError
-from kraft.models.kmodel import Trained
+from kraft.models.kmodel import KModel
 from kraft.models.primed import file
 from kraft.models.primed import records as coding
 from kraft.models.primed.primed import MAX_DATA
@@ -38,9 +38,9 @@ class Model:
     Like a dictionary, a model reveals the samples that it was trained on.
     """
 
-    def __init__(self, model: Trained, report: Report | None = None) -> None:
+    def __init__(self, model: KModel, report: Report | None = None) -> None:
         """Use `kraft.train`, `kraft.load_model` or `Model.from_bytes`."""
-        if not isinstance(model, Trained):
+        if not isinstance(model, KModel):
             raise TypeError("a Model comes from kraft.train, kraft.load_model or Model.from_bytes")
         self._model, self._report = model, report
         self._codec = coding.RecordCodec(model.primed, file.model_id(model.stored))
@@ -48,7 +48,7 @@ class Model:
     @classmethod
     def from_bytes(cls, stored: "ReadableBuffer") -> "Model":
         """The model that `to_bytes` gave."""
-        return cls(Trained.from_bytes(memoryview(stored).tobytes()))
+        return cls(KModel.from_bytes(memoryview(stored).tobytes()))
 
     def to_bytes(self) -> bytes:
         """The content of the model's file."""

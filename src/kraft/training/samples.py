@@ -3,13 +3,13 @@
 import heapq
 import random
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from kraft.errors import TrainingError
-from kraft.models.primed.workspace import Framing, split_line_end
+from kraft.models.primed.workspace import MAX_BYTES, Framing, split_line_end
 
 MIN_SAMPLES = 10
 MAX_SAMPLE_BYTES = 1 << 17
@@ -30,6 +30,18 @@ def _start_of(sample: Any, length: int) -> bytes:
     # Only a contiguous view can be cut without copying all of it.
     whole = view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()
     return bytes(whole[:length])
+
+
+def in_parts(samples: Iterable[Any]) -> Iterator[Any]:
+    """The samples, with each long one cut into parts, so that all of it is learned from."""
+    for sample in samples:
+        if (
+            isinstance(sample, bytes | bytearray | memoryview | np.ndarray | str)
+            and len(sample) > MAX_BYTES
+        ):
+            yield from (sample[at : at + MAX_BYTES] for at in range(0, len(sample), MAX_BYTES))
+        else:
+            yield sample
 
 
 def collect(

@@ -15,7 +15,7 @@ from time import monotonic
 import numpy as np
 
 from kraft.encoder.choice import count_bytes, is_text
-from kraft.encoder.cookbook import TEXT_KINDS, Kind
+from kraft.encoder.recipes import TEXT_CONTENTS, Content
 from kraft.encoder.trees import build_tree
 from kraft.models.mixing.classes import class_table
 from kraft.models.mixing.engine import Engine
@@ -98,9 +98,9 @@ def search(
     threads: int,
     progress: Callable[[float], None],
 ) -> Outcome:
-    """Climb from the best of the cookbook's recipes. `progress` gets the share that is done."""
+    """Climb from the best of the encoder's recipes. `progress` gets the share that is done."""
     bench, rng = _Bench(samples, framing, seed), random.Random(seed)
-    kinds = [kind for kind in Kind if (kind in TEXT_KINDS) == is_text(bench.counts)]
+    kinds = [kind for kind in Content if (kind in TEXT_CONTENTS) == is_text(bench.counts)]
     drafts, scores = first_drafts(kinds), {}
     deadline, planned = math.inf, seconds * _PLANNED_SHARE
     best, spent, stale = drafts[0], 0.0, 0

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from kraft.models.kmodel import Trained
+from kraft.models.kmodel import KModel
 from kraft.models.piece import Progress, no_progress
 from kraft.models.primed import file
 from kraft.models.primed.primed import MAX_PRIMING, Primed
@@ -12,7 +12,7 @@ from kraft.models.primed.records import CHECK_BYTES
 from kraft.models.primed.workspace import Framing
 from kraft.support.workers import thread_count
 from kraft.training.model import Model, Report
-from kraft.training.samples import choose_framing, collect, priming_text
+from kraft.training.samples import MIN_SAMPLES, choose_framing, collect, in_parts, priming_text
 from kraft.training.search import search, tree_for
 
 if TYPE_CHECKING:
@@ -69,6 +69,8 @@ def train(
     """
     check_budget(minutes, max_bytes)
     tell = progress or (lambda _: None)
+    if isinstance(samples, list | tuple) and len(samples) < MIN_SAMPLES:
+        samples = in_parts(samples)
     kept, count = collect(samples, max_bytes, random.Random(seed))
     framing = choose_framing(kept)
     # The latest tenth plays no part in the search, so that the size it gives is not flattered.
@@ -91,4 +93,4 @@ def train(
     primed, body = prime(kept)
     tell(1.0)
     report = Report(count, len(kept), outcome.trials, raw, expected, outcome.repeatable)
-    return Model(Trained(file.seal(file.PRIMED_MIXING, body), primed), report)
+    return Model(KModel(file.seal(file.PRIMED_MIXING, body), primed), report)

@@ -2,7 +2,7 @@
 
 The contents and then the notes of many regions are compressed as a frame of their own. So each
 content is recognised like a file, small ones share a model, and large ones use threads. A new
-transform is an id in `Codec`, a module with a `Transform`, and a row of `models.table.TRANSFORMS`.
+transform is an id in `Codec`, a module with a `Transform`, and a row in `models/registry.py`.
 """
 
 from collections.abc import Callable, Iterator

@@ -5,10 +5,11 @@ from numpy.typing import NDArray
 
 from kraft.errors import CorruptError
 from kraft.jit import i64, inline, kernel, u64
-from kraft.jit.lanes import leading_zeros, load_word, select
+from kraft.jit.integers import peek_bits
+from kraft.jit.lanes import select
 from kraft.jit.moves import store_word
 from kraft.models.piece import Bytes
-from kraft.support.wire import Fields, varints
+from kraft.support.wire import Fields, unzigzag, varints, zigzag
 
 Values = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -20,17 +21,11 @@ _GLANCE = 1 << 10
 
 def signed_varints(*values: int) -> bytes:
     """64-bit integers in the order 0, -1, 1, -2, 2 and so on."""
-    return varints(*(2 * value ^ value >> 63 for value in values))
+    return varints(*map(zigzag, values))
 
 
 def signed_number(fields: Fields, name: str) -> int:
-    folded = fields.number(name, 0, (1 << 64) - 1)
-    return folded >> 1 ^ -(folded & 1)
-
-
-@inline
-def bit_length(value: int) -> int:
-    return i64(64 - leading_zeros(u64(value)))
+    return int(unzigzag(fields.number(name, 0, (1 << 64) - 1)))
 
 
 @kernel
@@ -74,8 +69,7 @@ def _pack(buffer: Bytes, values: Values, widths: Bytes) -> int:
 
 @inline
 def _get(buffer: Bytes, position: int, width: int) -> int:
-    word = load_word(buffer, min(position >> 3, len(buffer) - 8))
-    return i64(word) >> (position & 7) & (1 << width) - 1
+    return peek_bits(buffer, position) & (1 << width) - 1
 
 
 @kernel

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.jit import f64, inline, kernel, u64
+from kraft.jit.integers import bit_length
 from kraft.jit.lanes import WIDTH, load, splat
 from kraft.jit.moves import total
-from kraft.models.arrays.bits import Values, bit_length
+from kraft.models.arrays.bits import Values
 from kraft.models.arrays.prediction import Stage
 
 Reals = NDArray[np.float64]

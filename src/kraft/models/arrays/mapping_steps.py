@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.jit import f32, f64, i32, i64, inline, kernel, u64
+from kraft.jit.integers import bit_length
 from kraft.jit.lanes import WIDTH, Vector, convert, reinterpret, select
 from kraft.jit.moves import load_padded, store_clipped
-from kraft.models.arrays.bits import Mask, Values, bit_length
+from kraft.models.arrays.bits import Mask, Values
 from kraft.models.piece import Bytes
 
 LARGEST_MULTIPLE = 1 << 53

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.jit import f32, f64, i32, i64, inline, kernel, u64
+from kraft.jit.integers import bit_length
 from kraft.jit.lanes import Vector, convert, reinterpret, select
-from kraft.models.arrays.bits import Mask, Values, bit_length
+from kraft.models.arrays.bits import Mask, Values
 from kraft.models.piece import Bytes
 
 Tokens = NDArray[np.int16]

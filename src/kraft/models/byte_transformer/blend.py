@@ -16,7 +16,7 @@ from kraft.jit import Array, Record, f32, i64, inline, outline, u64
 from kraft.jit.lanes import load, select, splat, store
 from kraft.jit.moves import lane, total
 from kraft.models.byte_transformer.bias_correction import BIAS_CORRECTION
-from kraft.models.mixing.network import NO_EXIT
+from kraft.models.mixing.network import NO_SYMBOL
 from kraft.models.mixing.tree import FIRST_PAGE, MAX_PAGES
 from kraft.models.transformer.numba_backend.arithmetic import clamped, log_odds, sigmoid
 from kraft.support.parameters import bounded
@@ -96,7 +96,7 @@ class Blend:
             rates.mild_lead,
             1 - 1 / (1 << rates.memory_bits),
         )
-        used = (state["routes"][:, :, None] == np.arange(NO_EXIT)).any(1)
+        used = (state["routes"][:, :, None] == np.arange(NO_SYMBOL)).any(1)
         blender["children"] = np.where(used, state["targets"], _NOTHING)
         blender["pages"] = np.flatnonzero(used.any(1))[-1] + 1
         return blenders

@@ -99,7 +99,7 @@ class _Workspace(Workspace):
 class Blended(Primed):
     """Long data is cut into segments, each coded from the primed state on a thread of its own."""
 
-    codec = Codec.LEARNED
+    codec = Codec.BYTE_TRANSFORMER
 
     def __init__(self, primed: Primed, network: Network, blend: Blend) -> None:
         super().__init__(primed.engine, primed.framing)

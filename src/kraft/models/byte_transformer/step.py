@@ -41,8 +41,10 @@ def _ask_gate(walker: Walker, coder: Coder, buffer: Buffer, byte: int, decoding:
     match = state.memory.matches[0]
     if match.length < state.gate.length:
         return gate.UNASKED
-    probability = gate.miss_chance(state.gate, walker.tables.records, state.tracker.features, match)
-    if probability > state.gate.chance or match.expected == NO_BYTE:
+    probability = gate.miss_probability(
+        state.gate, walker.tables.records, state.tracker.features, match
+    )
+    if probability > state.gate.probability or match.expected == NO_BYTE:
         return gate.OPEN
     own, blender.masses[match.expected] = blender.masses[match.expected], 0
     store(blender.inputs, 0, splat(f32(0)))
@@ -61,7 +63,7 @@ def _evidence(state: Record, node: int) -> int:
     for context in range(min(contexts, 32)):
         known += i64(state.tracker.features[STEP]) >> 32 + context & 1
     backed = net.input_count > contexts and net.votes[contexts * 16 + node] != 0
-    confidence = 1 + (i64(state.memory.matches[0].trust) >> 4) if backed else 0
+    confidence = 1 + (i64(state.memory.matches[0].confidence) >> 4) if backed else 0
     return confidence * 8 + min(max(7 - contexts + known, 0), 7)
 
 
@@ -82,7 +84,7 @@ def _code_symbol(
         node += node + blend.decide(
             blender, probability, masses, place, node, evidence, coder, buffer, bit, decoding
         )
-    net.exit = node - 16
+    net.symbol = node - 16
     return node - 16
 
 

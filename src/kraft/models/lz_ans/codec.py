@@ -5,7 +5,7 @@ from kraft.models.costs import Costs, Tally, counted
 from kraft.models.lz_ans import literals, matches
 from kraft.models.piece import Bytes, Progress
 from kraft.models.table import Context, Family, StoredPiece
-from kraft.models.tensors.streams import TABLE_MEMORY
+from kraft.models.tensors.symbols import TABLE_MEMORY
 from kraft.support.wire import Fields
 
 _BYTES_PER_MATCH = 128

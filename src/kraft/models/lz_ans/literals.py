@@ -17,7 +17,7 @@ from kraft.coders.number_lists import pack_numbers, unpack_numbers
 from kraft.errors import CorruptError
 from kraft.jit import i64, kernel, readonly, u64
 from kraft.models.piece import Bytes
-from kraft.models.tensors.streams import CODE, Parts, length_of, read_small_tables
+from kraft.models.tensors.symbols import CODE, Parts, length_of, read_small_tables
 from kraft.support.wire import Fields, varints
 
 _SIDE = 64

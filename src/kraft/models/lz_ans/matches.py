@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from kraft.coders.interleaved import InterleavedAns, count_symbols
 from kraft.errors import CorruptError
 from kraft.jit import i64, inline, kernel, readonly, u32, u64
+from kraft.jit.integers import bit_length
 from kraft.jit.lanes import load_word, select
 from kraft.models import lz77
 from kraft.models.arrays import tokens
-from kraft.models.arrays.bits import bit_length, pack_low_bits, restore_low_bits
+from kraft.models.arrays.bits import pack_low_bits, restore_low_bits
 from kraft.models.piece import Bytes, Progress
-from kraft.models.tensors.streams import CODE, Parts, pack_symbols, read_symbols
+from kraft.models.tensors.symbols import CODE, Parts, pack_symbols, read_symbols
 from kraft.support.wire import Fields, varints
 
 Table = NDArray[np.int64]

@@ -28,7 +28,7 @@ GATE = np.dtype(
         ("hit_rates", "f4", _CELLS),
         ("counts", "f4", _CELLS),
         ("shift", "u8"),
-        *[(name, "u4") for name in ("length", "chance", "place", "cell")],
+        *[(name, "u4") for name in ("length", "probability", "place", "cell")],
     ],
     align=True,
 )
@@ -36,11 +36,11 @@ GATE = np.dtype(
 
 def configure(gate: Record, recipe: Recipe) -> None:
     gate["key"], gate["shift"] = key_record(recipe.gate), 64 - recipe.recall_bits
-    gate["length"], gate["chance"] = recipe.gate_length, recipe.gate_chance
+    gate["length"], gate["probability"] = recipe.gate_length, recipe.gate_probability
 
 
 @inline
-def miss_chance(gate: Record, records: Array, f: Array, match: Record) -> int:
+def miss_probability(gate: Record, records: Array, f: Array, match: Record) -> int:
     """How often in 65,536 a match that is long enough for the gate will be wrong."""
     place = gate.place = hash_key(gate.key, f, 0) >> gate.shift
     cell = gate.cell = _RECORD_CELL[records[place]] + _LENGTH_CELL[match.length]
@@ -61,10 +61,10 @@ def ask(
     """Code the flag if the match is sure enough, and give its outcome, or why there is none."""
     if match.length < gate.length:
         return UNASKED
-    chance = miss_chance(gate, records, f, match)
-    if chance > gate.chance:
+    probability = miss_probability(gate, records, f, match)
+    if probability > gate.probability:
         return OPEN
-    missed = code_bit(coder, buffer, chance, i64(match.expected) != byte, decoding)
+    missed = code_bit(coder, buffer, probability, i64(match.expected) != byte, decoding)
     renormalise(coder, buffer, decoding)
     return HIT + missed
 

@@ -21,7 +21,7 @@ _MATCH = np.dtype(
     [
         ("key", KEY),
         *[(name, "u4") for name in ("shortest", "settled", "place", "entry")],
-        *[(name, "u4") for name in ("pointer", "length", "misses", "expected", "trust")],
+        *[(name, "u4") for name in ("pointer", "length", "misses", "expected", "confidence")],
     ],
     align=True,
 )
@@ -66,10 +66,10 @@ def _common_length(history: Array, first: int, second: int) -> int:
 
 @inline
 def _point(match: Record, history: Array, pointer: int, length: int, misses: int) -> None:
-    trust = _LENGTH_LEVEL[u64(length)] * 4 + _MISS_LEVEL[u64(misses & 255 | misses >> 8)]
+    confidence = _LENGTH_LEVEL[u64(length)] * 4 + _MISS_LEVEL[u64(misses & 255 | misses >> 8)]
     match.pointer, match.length, match.misses = pointer, length, misses
     match.expected = select(pointer > 0, i64(history[u64(pointer)]), NO_BYTE)
-    match.trust = select(pointer > 0, trust, 0)
+    match.confidence = select(pointer > 0, confidence, 0)
 
 
 @inline
@@ -92,7 +92,7 @@ def follow_matches(
     byte: int,
     journal: Journal | None,
 ) -> None:
-    """Advance each match and find its entry. MATCH gets 16 bits from each: guess, then trust."""
+    """Advance each match and find its entry. MATCH gets 16 bits of each: guess, confidence."""
     summary = 0
     for index in range(i64(memory.match_count)):
         match = memory.matches[index]
@@ -103,7 +103,7 @@ def follow_matches(
         prefetch(seen, match.place)
         match.entry = position | (i64(hashed) & 31) << POSITION_BITS
         _advance(match, history, byte)
-        summary |= (i64(match.expected) & 255 | i64(match.trust) << 8) << 16 * index
+        summary |= (i64(match.expected) & 255 | i64(match.confidence) << 8) << 16 * index
     f[MATCH] = summary
 
 

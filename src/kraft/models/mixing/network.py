@@ -1,12 +1,14 @@
-"""The network: predict one of sixteen exits from hashed contexts, code it, and learn from it.
+"""The network: predict one of sixteen symbols from hashed contexts, code it, and learn from it.
 
-An exit is four binary decisions down a tree of 15 nodes. Lanes 1 to 15 of a vector are those
+This is logistic context mixing, as in PAQ (Mahoney, 2005), but for four bits at a time.
+
+A symbol is four binary decisions down a tree of 15 nodes. Lanes 1 to 15 of a vector are those
 nodes, so one operation serves them all. A step is `aim` for each context, `learn` from the step
 before (while the slots arrive from memory), `read_slot` for each context, `offer` for each outside
-input, `choose_set` for each selector, then `code_exit`. Nothing here knows what an exit means.
+input, `choose_set` for each selector, then `code_exit`. Nothing here knows what a symbol means.
 
 A slot is 16 int16. Each node has a probability in its upper 12 bits, zero being one half, and a
-count in its lower 4. Lane 0 is the head: 10 bits of the hash, the last exit, and its run.
+count in its lower 4. Lane 0 is the head: 10 bits of the hash, the last symbol, and its run.
 Zeroed memory is the untrained state of slots and weights.
 """
 
@@ -28,11 +30,11 @@ from kraft.jit.lanes import (
 from kraft.models.mixing.recipe import MAX_CONTEXTS, MAX_MATCHES, MAX_SELECTORS, Recipe
 
 MAX_INPUTS = MAX_CONTEXTS + MAX_MATCHES
-NO_EXIT = 16
-TRUST_LEVELS = 128
-"""Each input has its own pair of weight vectors for each level of trust."""
+NO_SYMBOL = 16
+CONFIDENCE_LEVELS = 128
+"""Each input has its own pair of weight vectors for each level of confidence."""
 
-_CHECK, _RUN, _EXIT, _COUNT = 0xFFC0, 0x30, 15, 15
+_CHECK, _RUN, _SYMBOL, _COUNT = 0xFFC0, 0x30, 15, 15
 _BUCKET = 32
 """Two slots, which fill a cache line. Bucket 0 holds a blank slot and a scratch one."""
 _SURE = 32752.0
@@ -45,7 +47,7 @@ NETWORK = np.dtype(
         ("votes", "f4", MAX_INPUTS * 16),
         ("words", "i4", MAX_CONTEXTS * 16),
         ("mixed", "f4", 16),
-        ("chances", "u4", 16),
+        ("probabilities", "u4", 16),
         ("hashes", "u8", MAX_CONTEXTS),
         ("own", "u4", MAX_INPUTS),
         ("places", "u4", MAX_CONTEXTS),
@@ -54,7 +56,7 @@ NETWORK = np.dtype(
         ("patience", "f4", MAX_CONTEXTS),
         ("steps", "i8"),
         *[(name, "u8") for name in ("bucket_shift", "set_shift")],
-        *[(name, "u4") for name in ("context_count", "input_count", "selector_count", "exit")],
+        *[(name, "u4") for name in ("context_count", "input_count", "selector_count", "symbol")],
         *[(name, "f4") for name in ("start_weight", "own_rate", "own_boost", "vote_rate")],
         *[(name, "f4") for name in ("set_rate", "set_boost", "set_settling", "bias_rate")],
         *[(name, "f4") for name in ("first_slowness", "count_slowness")],
@@ -64,8 +66,8 @@ NETWORK = np.dtype(
 
 
 def _path_signs() -> Array:
-    """For each exit, 1 or -1 at the nodes on its path by the bit taken there. None for NO_EXIT."""
-    signs = np.zeros((NO_EXIT + 1, 16), np.float32)
+    """For each symbol, 1 or -1 at the nodes on its path by the bit taken. None for NO_SYMBOL."""
+    signs = np.zeros((NO_SYMBOL + 1, 16), np.float32)
     for way in range(16):
         for depth in range(4):
             signs[way, (16 + way) >> (4 - depth)] = 1 if way >> (3 - depth) & 1 else -1
@@ -80,7 +82,7 @@ def slot_words(recipe: Recipe) -> int:
 
 
 def weight_count(recipe: Recipe, inputs: int) -> int:
-    return inputs * TRUST_LEVELS * 32 + ((inputs + 2) * 16 << recipe.set_bits)
+    return inputs * CONFIDENCE_LEVELS * 32 + ((inputs + 2) * 16 << recipe.set_bits)
 
 
 def configure(net: Record, recipe: Recipe, inputs: int) -> None:
@@ -96,7 +98,7 @@ def configure(net: Record, recipe: Recipe, inputs: int) -> None:
     for name in "vote_rate", "bias_rate", "first_slowness", "count_slowness":
         net[name] = getattr(recipe, name) / 16
     # The first `learn` has no step before it: it changes no weight and writes the scratch slot.
-    net["exit"], net["places"] = NO_EXIT, 16
+    net["symbol"], net["places"] = NO_SYMBOL, 16
 
 
 @inline
@@ -112,18 +114,18 @@ def aim(net: Record, slots: Array, context: int, hashed: int) -> None:
 
 
 @inline
-def offer(net: Record, index: int, logits: Vector, trust: int) -> None:
-    """Set an input: a base-2 logit for each node, with a level of trust to pick its weights."""
+def offer(net: Record, index: int, logits: Vector, confidence: int) -> None:
+    """Set an input: a base-2 logit for each node, with a confidence to pick its weights."""
     store(net.inputs, index * 16, logits)
-    net.own[index] = (index * TRUST_LEVELS + trust) * 32
+    net.own[index] = (index * CONFIDENCE_LEVELS + confidence) * 32
 
 
 @inline
-def offer_guess(net: Record, index: int, way: int, logit: float, trust: int) -> None:
-    """Set an input that backs one exit, or none if `way` is NO_EXIT."""
+def offer_guess(net: Record, index: int, way: int, logit: float, confidence: int) -> None:
+    """Set an input that backs one symbol, or none if `way` is NO_SYMBOL."""
     signs = load(SIGNS, way * 16)
     store(net.votes, index * 16, signs)
-    offer(net, index, signs * logit, trust)
+    offer(net, index, signs * logit, confidence)
 
 
 @inline
@@ -150,12 +152,12 @@ def read_slot(net: Record, slots: Array, context: int, deep: int) -> int:
     weaker = select(slots[second + u64(1)] & _COUNT < slots[first + u64(1)] & _COUNT, second, first)
     place = select(in_first, first, select(in_second, second, weaker))
     source = select(in_first | in_second, place, u64(0))
-    recent, count = i64(slots[source]) & (_RUN | _EXIT), i64(slots[source + u64(1)]) & _COUNT
+    recent, count = i64(slots[source]) & (_RUN | _SYMBOL), i64(slots[source + u64(1)]) & _COUNT
     net.places[context], net.heads[context] = place, check | recent
 
     words = convert(load(slots, source), i32)
     store(net.words, context * 16, words)
-    store(net.votes, context * 16, load(SIGNS, (recent & _EXIT) * 16))
+    store(net.votes, context * 16, load(SIGNS, (recent & _SYMBOL) * 16))
     offer(net, context, _stretch(convert(words & -16, f32)), deep * 64 + count * 4 + (recent >> 4))
     return i64(count > 0)
 
@@ -164,7 +166,7 @@ def read_slot(net: Record, slots: Array, context: int, deep: int) -> int:
 def choose_set(net: Record, selector: int, hashed: int) -> None:
     """Pick a set: the squared error that it has seen, a bias, then a weight for each input."""
     inputs, index = i64(net.input_count), i64(hashed >> net.set_shift)
-    net.sets[selector] = inputs * TRUST_LEVELS * 32 + index * (inputs + 2) * 16
+    net.sets[selector] = inputs * CONFIDENCE_LEVELS * 32 + index * (inputs + 2) * 16
 
 
 @inline
@@ -187,17 +189,17 @@ def mix(net: Record, weights: Array) -> Vector:
 def code_exit(
     net: Record, weights: Array, coder: Coder, buffer: Buffer, way: int, decoding: bool
 ) -> int:
-    """Mix the inputs, then write the exit `way` or read one, and return it."""
+    """Mix the inputs, then write the symbol `way` or read one, and return it."""
     mixed = mix(net, weights)
     store(net.mixed, 0, mixed)
-    store(net.chances, 0, reinterpret(convert(mixed * 65534.0 + 1.0, i32), u32))
+    store(net.probabilities, 0, reinterpret(convert(mixed * 65534.0 + 1.0, i32), u32))
     node = 1
     for depth in range(4):
         bit = way >> 3 - depth & 1
-        node += node + code_bit(coder, buffer, net.chances[u64(node)], bit, decoding)
+        node += node + code_bit(coder, buffer, net.probabilities[u64(node)], bit, decoding)
         if depth & 1:
             renormalise(coder, buffer, decoding)
-    net.exit = node - 16
+    net.symbol = node - 16
     return node - 16
 
 
@@ -228,21 +230,21 @@ def _train_weights(net: Record, weights: Array, error: Vector) -> None:
 
 @inline
 def train_slots(net: Record, slots: Array) -> None:
-    """Move each visited node toward its bit. Slowness is at least 1, so none passes `_SURE`."""
-    signs = load(SIGNS, i64(net.exit) * 16)
+    """Move each visited node toward its bit. The rate is at most 1, so none passes `_SURE`."""
+    signs = load(SIGNS, i64(net.symbol) * 16)
     goal, visited = signs * _SURE, signs * signs
-    tally, way = convert(visited, i32), i64(net.exit)
+    tally, way = convert(visited, i32), i64(net.symbol)
     dither = net.steps * 7 & 15  # Rounding that is fair on average lets 12 bits take tiny steps.
     linear, first = net.count_slowness, net.first_slowness
     for context in range(i64(net.context_count)):
         words = load(net.words, context * 16)
         centred, counts = words & -16, words & _COUNT
         n = convert(counts, f32)
-        slowness = n * (n * net.patience[context] + linear) + first
-        move = convert((goal - convert(centred, f32)) * visited / slowness, i32)
+        inverse_rate = n * (n * net.patience[context] + linear) + first
+        move = convert((goal - convert(centred, f32)) * visited / inverse_rate, i32)
         words = centred + move + dither & -16 | min(counts + tally, _COUNT)
         head = i64(net.heads[context])
-        run = select(head & _EXIT == way, min((head & _RUN) + 16, _RUN), 0)
+        run = select(head & _SYMBOL == way, min((head & _RUN) + 16, _RUN), 0)
         store(
             slots, net.places[context], convert(with_lane(words, 0, head & _CHECK | run | way), i16)
         )
@@ -251,8 +253,8 @@ def train_slots(net: Record, slots: Array) -> None:
 
 @inline
 def learn(net: Record, slots: Array, weights: Array) -> None:
-    """Learn from the last exit that was coded."""
-    signs = load(SIGNS, i64(net.exit) * 16)
+    """Learn from the last symbol that was coded."""
+    signs = load(SIGNS, i64(net.symbol) * 16)
     visited = signs * signs
     _train_weights(net, weights, (signs + visited) * 0.5 - load(net.mixed, 0) * visited)
     train_slots(net, slots)

@@ -3,7 +3,7 @@
 from kraft.models.mixing.notation import parse_recipe
 
 _NUMBERS = {
-    "gate_chance": 300,
+    "gate_probability": 300,
     "stride": 4,
     "slot_bits": 17,
     "set_bits": 8,

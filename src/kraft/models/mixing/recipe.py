@@ -95,7 +95,7 @@ class Recipe:
 
     gate_length: int = bounded(8, 1, 256)
     """The match length from which the gate is consulted."""
-    gate_chance: int = bounded(0, 0, 65535)
+    gate_probability: int = bounded(0, 0, 65535)
     """One flag codes a byte when the match errs at most this often in 65,536."""
     stride: int = bounded(1, 1, 65535)
     sample_bytes: int = bounded(1, 1, 8)

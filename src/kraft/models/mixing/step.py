@@ -11,13 +11,13 @@ from kraft.models.mixing import features, gate, memory, network
 from kraft.models.mixing.features import STEP
 from kraft.models.mixing.journal import Journal, keep
 from kraft.models.mixing.keys import KEY, hash_key
-from kraft.models.mixing.network import NO_EXIT
+from kraft.models.mixing.network import NO_SYMBOL
 from kraft.models.mixing.recipe import MAX_CONTEXTS, MAX_SELECTORS
 from kraft.models.mixing.tree import FIRST_PAGE, MAX_PAGES
 
 _PAGE_SALT = np.uint64(0xD6E8FEB86659FD93)
 _REFUTED = 1
-"""A match that the gate has shown to be wrong gets the trust of one that has just missed."""
+"""A match that the gate has shown to be wrong gets the confidence of one that has just missed."""
 
 STATE = np.dtype(
     [
@@ -58,10 +58,10 @@ def _read_inputs(state: Record, slots: Array, page: int) -> None:
     step <<= 32
     for index in range(i64(state.memory.match_count)):
         match = state.memory.matches[index]
-        way, trust = i64(state.routes[u64(page), match.expected]), i64(match.trust)
-        logit = state.guess_logit * f32(1 + (trust >> 2))
-        network.offer_guess(net, contexts + index, way, logit, deep * 64 + trust)
-        step |= select(way == NO_EXIT, 0, way << 4 | trust >> 2) << 8 * index
+        way, confidence = i64(state.routes[u64(page), match.expected]), i64(match.confidence)
+        logit = state.guess_logit * f32(1 + (confidence >> 2))
+        network.offer_guess(net, contexts + index, way, logit, deep * 64 + confidence)
+        step |= select(way == NO_SYMBOL, 0, way << 4 | confidence >> 2) << 8 * index
     state.tracker.features[STEP] = step
 
 
@@ -102,7 +102,7 @@ def prepare(tables: Tables, page: int) -> None:
 
 
 @inline
-def _spell(
+def _binarise(
     tables: Tables, coder: Coder, buffer: Buffer, byte: int, decoding: bool, journal: Journal | None
 ) -> int:
     """Code a byte as its path through the symbol tree, and return it.
@@ -125,7 +125,7 @@ def _spell(
 
 @inline
 def refute(match: Record, verdict: int) -> None:
-    match.trust = select(verdict == gate.MISS, _REFUTED, match.trust)
+    match.confidence = select(verdict == gate.MISS, _REFUTED, match.confidence)
 
 
 @inline
@@ -157,6 +157,6 @@ def code_byte(
         byte = guess
     else:
         refute(match, verdict)
-        byte = _spell(tables, coder, buffer, byte, decoding, journal)
+        byte = _binarise(tables, coder, buffer, byte, decoding, journal)
     take_in(tables, byte, guess, verdict, journal)
     return byte

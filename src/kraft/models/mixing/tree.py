@@ -1,6 +1,6 @@
-"""Symbol trees: how a byte is spelled as a path of 16-way exits.
+"""Symbol trees: how a byte is binarised as a path of 16-way symbols.
 
-Plain nibbles take two steps a byte. A tree that gives the common bytes an exit of their own on the
+Plain nibbles take two steps a byte. A tree that gives the common bytes a symbol of their own on the
 first page takes about 1.3 on text, and the engine's time goes with the steps.
 """
 
@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.errors import CorruptError
-from kraft.models.mixing.network import NO_EXIT
+from kraft.models.mixing.network import NO_SYMBOL
 from kraft.support.wire import Fields, varints
 
 MAX_PAGES = 32
 MAX_DEPTH = 4
 """The most steps that a byte takes, which bounds the time that any archive can ask for."""
 FIRST_PAGE = 256
-"""An exit leads to a byte, or to a later page, which is given as its index plus `FIRST_PAGE`."""
+"""A symbol leads to a byte, or to a later page, which is given as its index plus `FIRST_PAGE`."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,14 @@ class Tree:
 
     @functools.cached_property
     def tables(self) -> tuple[NDArray[np.uint16], NDArray[np.uint8]]:
-        """The target of each page's exits, and each page's exit toward each byte or `NO_BYTE`."""
+        """The target of each page's symbols, and its symbol toward each byte or `NO_BYTE`."""
         targets = np.zeros((MAX_PAGES, 16), np.uint16)
-        routes = np.full((MAX_PAGES, 257), NO_EXIT, np.uint8)
+        routes = np.full((MAX_PAGES, 257), NO_SYMBOL, np.uint8)
         for index, page in reversed(list(enumerate(self.pages))):
             for rank, target in enumerate(page):
                 way = rank * 16 // len(page)
                 targets[index, way] = target
-                below = routes[target - FIRST_PAGE] != NO_EXIT if target >= FIRST_PAGE else target
+                below = routes[target - FIRST_PAGE] != NO_SYMBOL if target >= FIRST_PAGE else target
                 routes[index, below] = way
         return targets, routes
 

@@ -1,4 +1,4 @@
-"""Spell a sample as exits, each of which picks one of sixteen bins of the range that is left.
+"""Binarise a sample as symbols, each of which picks one of sixteen bins of the range that is left.
 
 Two bell curves with the predicted mean and scale give the mixer its guesses: Student's t with six
 degrees of freedom, or a blend of it with heavier tails, and Student's t with two.
@@ -7,9 +7,10 @@ degrees of freedom, or a blend of it with heavier tails, and Student's t with tw
 import numpy as np
 
 from kraft.jit import Array, Record, f32, i32, i64, inline, u64
-from kraft.jit.lanes import Vector, convert, leading_zeros, load, select, splat, with_lane
+from kraft.jit.integers import bit_length
+from kraft.jit.lanes import Vector, convert, load, select, splat, with_lane
 from kraft.jit.moves import count_true, lane, lane_numbers, total
-from kraft.models.pixels import habits, stages
+from kraft.models.pixels import bias_correction, stages
 from kraft.models.pixels.recipe import Recipe, SampleFeature
 from kraft.models.pixels.tables import Tables
 from kraft.models.pixels.vectors import clamp, root, shuffler
@@ -25,7 +26,7 @@ _FLOOR = 2.0**-20
 
 BINS = np.dtype(
     [
-        ("habits", habits.HABITS),
+        ("corrections", bias_correction.CORRECTIONS),
         *[(name, "f4") for name in ("bin_width", "tail", "far_tail")],
         ("absolute", "i8"),
     ],
@@ -39,11 +40,11 @@ _following = shuffler(range(1, 17))
 
 
 def guess_count(recipe: Recipe) -> int:
-    return 2 + bool(recipe.habits)
+    return 2 + bool(recipe.corrections)
 
 
 def configure(bins: Record, recipe: Recipe) -> None:
-    habits.configure(bins["habits"], recipe)
+    bias_correction.configure(bins["corrections"], recipe)
     bins["absolute"], bins["bin_width"] = recipe.absolute, recipe.bin_width / 256
     bins["tail"], bins["far_tail"] = recipe.tail / 512, recipe.far_tail * 3 / 2048
 
@@ -86,22 +87,24 @@ def _guess(
     ends: Vector,
     first: int,
     curve: Curve,
-    trust: int,
+    confidence: int,
 ) -> None:
     """Offer the mixer each curve. Were all bins one wide, lane 0 would hold the value `first`."""
     low, high = i64(lane(edges, 0)), i64(lane(ends, 15))
     floors = convert(ends - edges, f32) * (f32(_FLOOR) / f32(high - low)) + 2.0**-48
     light = _masses(bins, edges, high, curve, False) + floors
-    stages.guess(stage, 0, stages.logits(light), trust)
-    stages.guess(stage, 1, stages.logits(_masses(bins, edges, high, curve, True) + floors), trust)
-    if bins.habits.count:
+    stages.guess(stage, 0, stages.logits(light), confidence)
+    stages.guess(
+        stage, 1, stages.logits(_masses(bins, edges, high, curve, True) + floors), confidence
+    )
+    if bins.corrections.count:
         single = (edges == lane_numbers() + first) & (ends == edges + 1)
-        tilted = habits.tilt(bins.habits, table, light, first, single)
-        stages.guess(stage, 2, stages.logits(tilted), trust)
+        tilted = bias_correction.tilt(bins.corrections, table, light, first, single)
+        stages.guess(stage, 2, stages.logits(tilted), confidence)
 
 
 @inline
-def spell(
+def binarise(
     bins: Record,
     stage: Record,
     tables: Tables,
@@ -117,17 +120,17 @@ def spell(
     low, high, inner = 0, cursor.top + 1, 0
     while high - low > 1:
         if inner or bins.absolute:
-            shift = max(60 - leading_zeros(u64(high - low - 1)), 0)
+            shift = max(bit_length(high - low - 1) - 4, 0)
             edges, first = (lane_numbers() << shift) + low, low
         else:
             edges, first = _around(bins, centre, scale), centre - 8
         edges = min(max(edges, low), high)
         ends, kind = _following(edges, splat(i32(high))), 2 * channel + inner
-        _guess(bins, stage, tables.habits, edges, ends, first, curve, 16 * kind + octave)
+        _guess(bins, stage, tables.corrections, edges, ends, first, curve, 16 * kind + octave)
         way, salt = count_true(edges <= value) - 1, (low << 17 | high) * inner << 2 | channel
         way = stages.code(stage, slots, weights, cursor, tables.code, kind, salt, way)
-        if bins.habits.count:
-            habits.learn(bins.habits, tables.habits, way)
+        if bins.corrections.count:
+            bias_correction.learn(bins.corrections, tables.corrections, way)
         low, high, inner = i64(lane(edges, way)), i64(lane(ends, way)), 1
     return min(low, i64(cursor.top))
 

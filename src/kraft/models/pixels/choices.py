@@ -9,7 +9,8 @@ import numpy as np
 
 from kraft.coders.range_steps import code_bit, renormalise
 from kraft.jit import Array, Record, f32, i32, i64, inline, outline, u64
-from kraft.jit.lanes import convert, leading_zeros, load, prefetch, select, splat
+from kraft.jit.integers import bit_length
+from kraft.jit.lanes import convert, load, prefetch, select, splat
 from kraft.jit.moves import count_true, lane_numbers
 from kraft.models.mixing.keys import scramble
 from kraft.models.mixing.network import SIGNS
@@ -18,7 +19,7 @@ from kraft.models.pixels.recipe import MAX_ORDER, MAX_TABLES, ChoiceFeature, Rec
 from kraft.models.pixels.tables import Tables
 from kraft.models.pixels.window import NEIGHBOURS
 
-_LEFT, _UP, _RANKS, _TRUST, _TEXTURE, _HISTORY, _PLACE, _ORDER, *_ = map(int, ChoiceFeature)
+_LEFT, _UP, _RANKS, _CONFIDENCE, _TEXTURE, _HISTORY, _PLACE, _ORDER, *_ = map(int, ChoiceFeature)
 
 POSITION_BITS = 24
 ESCAPE = 15
@@ -40,7 +41,10 @@ CHOOSER = np.dtype(
         ("distances", "i8", MAX_ORDER),
         *[(name, "i8", MAX_TABLES) for name in ("orders", "places", "entries")],
         *[(name, "f4", _GATE_CELLS) for name in ("hit_rates", "counts")],
-        *[(name, "i8") for name in ("table_count", "table_bits", "gate_chance", "least_order")],
+        *[
+            (name, "i8")
+            for name in ("table_count", "table_bits", "gate_probability", "least_order")
+        ],
         *[(name, "i8") for name in ("across", "run", "misses", "count", "cell", "history")],
         ("guess_logit", "f4"),
     ],
@@ -59,7 +63,7 @@ def configure(chooser: Record, recipe: Recipe) -> None:
     stages.configure(chooser["stage"], recipe.choices, guess_count(recipe))
     chooser["table_count"], chooser["guess_logit"] = len(recipe.orders), recipe.guess_logit / 256
     chooser["orders"][: len(recipe.orders)] = recipe.orders
-    for name in "table_bits", "gate_chance", "least_order":
+    for name in "table_bits", "gate_probability", "least_order":
         chooser[name] = getattr(recipe, name)
 
 
@@ -73,7 +77,7 @@ def begin_image(chooser: Record, columns: Array, width: int) -> None:
 @inline
 def _level(run: int) -> int:
     """The number of binary digits of a run, up to 7."""
-    return min(64 - leading_zeros(u64(run)), 7)
+    return min(bit_length(run), 7)
 
 
 @inline
@@ -104,10 +108,12 @@ def ask_gate(chooser: Record, tables: Tables, cursor: Record) -> bool:
     if guess != colours[u64(position - column.distance)]:
         return False
     cell = chooser.cell = _gate_cell(chooser, column, cursor.around, guess)
-    chance = i64((f32(1) - chooser.hit_rates[u64(cell)]) * f32(65534)) + 1
-    if chance > chooser.gate_chance:
+    probability = i64((f32(1) - chooser.hit_rates[u64(cell)]) * f32(65534)) + 1
+    if probability > chooser.gate_probability:
         return False
-    missed = code_bit(cursor.coder, tables.code, chance, guess != cursor.wanted, cursor.decoding)
+    missed = code_bit(
+        cursor.coder, tables.code, probability, guess != cursor.wanted, cursor.decoding
+    )
     renormalise(cursor.coder, tables.code, cursor.decoding)
     if missed:
         chooser.run = _REFUTED
@@ -195,18 +201,21 @@ def _gather(chooser: Record, colours: Array, column: Record, cursor: Record) -> 
 
 
 @inline
-def _vote(chooser: Record, index: int, source: int, trust: int) -> None:
+def _vote(chooser: Record, index: int, source: int, confidence: int) -> None:
     stages.guess(
-        chooser.stage, index, load(SIGNS, 16 * chooser.ranks[source]) * chooser.guess_logit, trust
+        chooser.stage,
+        index,
+        load(SIGNS, 16 * chooser.ranks[source]) * chooser.guess_logit,
+        confidence,
     )
 
 
 @inline
 def _advise(chooser: Record, column: Record) -> None:
-    """Offer each source's vote, and set RANKS and TRUST, which have 4 bits for each source.
+    """Offer each source's vote, and set RANKS and CONFIDENCE, which have 4 bits for each source.
 
     RANKS starts with the number of candidates, then has N, NE, NW and so on, as far as the tables'
-    first colours. TRUST has the two pointers, then the tables.
+    first colours. CONFIDENCE has the two pointers, then the tables.
     """
     stage, refuted = chooser.stage, chooser.run == _REFUTED
     stumbling = (chooser.misses & 0xFF != 0) * (chooser.run < 64)
@@ -216,17 +225,17 @@ def _advise(chooser: Record, column: Record) -> None:
     is_north = chooser.ranks[_DOWN] == chooser.ranks[1]
     _vote(chooser, 0, _ACROSS, across * 8 + min(misses, 7))
     _vote(chooser, 1, _DOWN, down + 8 * agree + 16 * refuted + 32 * is_north)
-    trusts, ranks, above = across | down << 4, chooser.count, _NONE
+    confidences, ranks, above = across | down << 4, chooser.count, _NONE
     for table in range(chooser.table_count - 1, -1, -1):
         record, rank = chooser.entries[table] >> 48 & 15, chooser.ranks[_SIGHTINGS + table]
         company = 0 if above == _NONE else 1 + (above == rank)
         _vote(chooser, 3 + table, _SIGHTINGS + table, record + 16 * company + 64 * refuted)
-        trusts |= record << 8 + 4 * table
+        confidences |= record << 8 + 4 * table
         above = rank if above == _NONE else above
     for source in range(1, _SIGHTINGS + chooser.table_count):
         ranks |= min(chooser.ranks[source], ESCAPE) << 4 * source
-    stage.features[_RANKS], stage.features[_TRUST] = ranks, trusts
-    # An even share for each exit that can occur rules out the others.
+    stage.features[_RANKS], stage.features[_CONFIDENCE] = ranks, confidences
+    # An even share for each symbol that can occur rules out the others.
     number, wrong = lane_numbers(), chooser.ranks[_ACROSS] if refuted else _NONE
     masses = select((number < chooser.count) | (number == ESCAPE), 1.0, splat(f32(_IMPOSSIBLE)))
     masses = select(number == wrong, _IMPOSSIBLE, masses)

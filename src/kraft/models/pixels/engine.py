@@ -13,9 +13,9 @@ from kraft.models.costs import Bits
 from kraft.models.mixing import network
 from kraft.models.piece import Bytes, Progress
 from kraft.models.pixels import (
+    bias_correction,
     bins,
     choices,
-    habits,
     refiner,
     regression,
     samples,
@@ -109,7 +109,7 @@ def _fitted(recipe: Recipe, pixels: int) -> Recipe:
     return dataclasses.replace(
         recipe,
         table_bits=min(recipe.table_bits, bits + 1),
-        habit_bits=min(recipe.habit_bits, bits + 4),
+        correction_bits=min(recipe.correction_bits, bits + 4),
         **mixers,
     )
 
@@ -136,7 +136,7 @@ def _layout(recipe: Recipe, shapes: Sequence[Shape]) -> arenas.Layout:
         (looking.energy_size(width), np.float32),
         (sum(regression.table_size(each, width) for each in recipe.predictors), np.float32),
         (refiner.weight_count(recipe), np.float32),
-        (habits.table_size(recipe), np.float32),
+        (bias_correction.table_size(recipe), np.float32),
         (network.slot_words(for_samples), np.int16),
         (network.weight_count(for_samples, sample_inputs), np.float32),
         (network.slot_words(for_choices) * choosing, np.int16),

@@ -10,11 +10,15 @@ from kraft.models.pixels import codec
 from kraft.models.pixels.codec import Entry
 from kraft.models.pixels.layouts import Layout, Sample
 from kraft.models.pixels.planes import read_samples
-from kraft.models.pixels.presets import PRESETS, Kind
+from kraft.models.pixels.presets import PRESETS, ImageKind
 from kraft.models.table import Context, Family, StoredPiece
 from kraft.support.wire import Fields
 
-_KINDS = {Kind.PHOTO: "photos", Kind.MIXED: "photos with flat parts", Kind.DRAWN: "drawings"}
+_KINDS = {
+    ImageKind.PHOTO: "photos",
+    ImageKind.MIXED: "photos with flat parts",
+    ImageKind.DRAWN: "drawings",
+}
 
 
 def _for_bytes(layout: Layout, bits: Bits) -> Bits:
@@ -52,7 +56,7 @@ def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
     model = "pixel model"
     for index, preset in enumerate(PRESETS.values()):
         if preset == recipe:
-            model = f"pixel model for {_KINDS[Kind(index % len(Kind))]}"
+            model = f"pixel model for {_KINDS[ImageKind(index % len(ImageKind))]}"
     bits = np.concatenate([_for_bytes(*each) for each in rasters])
     return Costs(model, _detail(entries), description, bits, rasters=_rasters(data, rasters))
 

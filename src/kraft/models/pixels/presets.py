@@ -10,13 +10,13 @@ from typing import Any
 
 from kraft.models.mixing.recipe import ALL_BITS, Context, Key, Term
 from kraft.models.mixing.recipe import Recipe as Mixer
-from kraft.models.pixels.recipe import ChoiceFeature, Habit, Predictor, Recipe, SampleFeature
+from kraft.models.pixels.recipe import ChoiceFeature, Correction, Predictor, Recipe, SampleFeature
 from kraft.support.wire import Fields, varints
 
 _INLINE = 0
 
 
-class Kind(IntEnum):
+class ImageKind(IntEnum):
     PHOTO = 0
     MIXED = 1
     """Photos with flat or repeated parts."""
@@ -50,16 +50,16 @@ def _mixer(
     return Mixer(keyed, _keys(features, selectors), **shared | rates)
 
 
-def _habits(text: str) -> tuple[Habit, ...]:
+def _corrections(text: str) -> tuple[Correction, ...]:
     """Each is a key, then maybe `/`, the anchor's feature, `/` and the anchor's place in it."""
 
-    def habit(key: str, feature: str = "centre", place: str = "3") -> Habit:
+    def correction(key: str, feature: str = "centre", place: str = "3") -> Correction:
         terms = [number for term in _keys(SampleFeature, key)[0] for number in term]
         return dataclasses.replace(
-            Habit(*terms), anchor=4 * SampleFeature[feature.upper()] + int(place)
+            Correction(*terms), anchor=4 * SampleFeature[feature.upper()] + int(place)
         )
 
-    return tuple(habit(*each.split("/")) for each in text.split())
+    return tuple(correction(*each.split("/")) for each in text.split())
 
 
 def _curves(contexts: str, selectors: str) -> Mixer:
@@ -99,20 +99,24 @@ _BASE = Recipe(
     units=0,
     watched=1,
 )
-_HABITS = _habits(
+_CORRECTIONS = _corrections(
     "- known:ffff000000000000/known/0 known place:1/trends/0 place:100000000/trends/1"
 )
-_TILTED: dict[str, Any] = {"habits": _HABITS, "light_weight": 70, "habit_weight": 140}
+_TILTED: dict[str, Any] = {
+    "corrections": _CORRECTIONS,
+    "light_weight": 70,
+    "correction_weight": 140,
+}
 _DRAWN = dataclasses.replace(
     _BASE,
     predictors=(Predictor(vectors=1, span=8, iterations=2),),
     samples=_values("- known known:ffff+up trends:ffff", ""),
-    choices=_choices("texture:ffffff+history:f ranks:fffffffff0000+trust:ff", "ranks:ff000f"),
+    choices=_choices("texture:ffffff+history:f ranks:fffffffff0000+confidence:ff", "ranks:ff000f"),
     orders=(2, 5, 20),
     absolute=1,
     light_weight=40,
     heavy_weight=40,
-    gate_chance=1500,
+    gate_probability=1500,
     least_order=1,
 )
 _FAST = _family(_BASE, _DRAWN)
@@ -126,13 +130,13 @@ _USUAL = _family(
             "- known known:ffff+left known:ffff+up trends:ffff trends:ffff0000", "shape:70 -"
         ),
         choices=_choices(
-            "ranks:fffffff+texture:ff texture:ffffff+history:f ranks:fffffffff0000+trust:ff order0"
-            " history:f00ff00ff+ranks:ffff left+ranks:ff0000fff0",
-            "ranks:ff000f trust:ffff0000 history:f000f",
+            "ranks:fffffff+texture:ff texture:ffffff+history:f ranks:fffffffff0000+confidence:ff"
+            " order0 history:f00ff00ff+ranks:ffff left+ranks:ff0000fff0",
+            "ranks:ff000f confidence:ffff0000 history:f000f",
         ),
         orders=(2, 4, 10, 30),
         units=1,
-        gate_chance=600,
+        gate_probability=600,
     ),
 )
 _BEST = _family(
@@ -158,15 +162,15 @@ _BEST = _family(
             "shape:70 -",
         ),
         choices=_choices(
-            "ranks:fffffff+texture:ff texture:ffffff+history:f ranks:fffffffff0000+trust:ff order0"
-            " order1 history:f00ff00ff+ranks:ffff left+ranks:ff0000fff0 texture+ranks:f",
-            "ranks:ff000f trust:ffff0000 history:f000f",
+            "ranks:fffffff+texture:ff texture:ffffff+history:f ranks:fffffffff0000+confidence:ff"
+            " order0 order1 history:f00ff00ff+ranks:ffff left+ranks:ff0000fff0 texture+ranks:f",
+            "ranks:ff000f confidence:ffff0000 history:f000f",
         ),
-        habits=_HABITS,
-        habit_weight=40,
+        corrections=_CORRECTIONS,
+        correction_weight=40,
         orders=(2, 4, 6, 12, 24, 48),
         units=2,
-        gate_chance=100,
+        gate_probability=100,
         least_order=2,
         table_bits=20,
     ),
@@ -175,9 +179,9 @@ _BEST = _family(
 PRESETS = dict(enumerate([*_FAST, *_USUAL, *_BEST], _INLINE + 1))
 
 
-def preset_for(kind: Kind, effort: int) -> int:
+def preset_for(kind: ImageKind, effort: int) -> int:
     """`effort` is 0 for the fast presets, 1 for the usual and 2 for the best."""
-    return _INLINE + 1 + effort * len(Kind) + kind
+    return _INLINE + 1 + effort * len(ImageKind) + kind
 
 
 def write_recipe(recipe: Recipe) -> bytes:

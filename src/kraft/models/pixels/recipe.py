@@ -9,7 +9,7 @@ from kraft.support.parameters import bounded, read_numbers, write_numbers
 from kraft.support.wire import Fields, varints
 
 MAX_PREDICTORS, MAX_VECTORS, MAX_SPAN, MAX_UNITS, MAX_TABLES = 3, 5, 16, 8, 6
-MAX_ORDER, MAX_HABITS = 60, 12
+MAX_ORDER, MAX_CORRECTIONS = 60, 12
 
 
 class SampleFeature(IntEnum):
@@ -32,7 +32,7 @@ class ChoiceFeature(IntEnum):
     LEFT = 0
     UP = 1
     RANKS = 2
-    TRUST = 3
+    CONFIDENCE = 3
     TEXTURE = 4
     HISTORY = 5
     PLACE = 6
@@ -58,7 +58,7 @@ class Predictor:
 
 
 @dataclass(frozen=True)
-class Habit:
+class Correction:
     """A key under which the model learns which exact values are favoured."""
 
     feature: int = bounded(0, 0, len(SampleFeature) - 1)
@@ -83,19 +83,19 @@ class Recipe:
     """The mixer that codes a sample."""
     choices: Mixer
     """The mixer that codes which candidate a pixel repeats."""
-    habits: tuple[Habit, ...] = ()
+    corrections: tuple[Correction, ...] = ()
     orders: tuple[int, ...] = ()
     """For each table of candidates, how many neighbours make its key. None means no choices."""
 
     absolute: int = bounded(0, 0, 1)
-    """Whether samples are spelled in nibbles, rather than in bins around their prediction."""
+    """Whether samples are binarised in nibbles, rather than in bins around their prediction."""
     bin_width: int = bounded(80, 16, 1024)
     tail: int = bounded(256, 0, 256)
     far_tail: int = bounded(256, 0, 256)
     light_weight: int = bounded(200, 0, 1024)
     heavy_weight: int = bounded(50, 0, 1024)
-    habit_weight: int = bounded(100, 0, 1024)
-    habit_bits: int = bounded(18, 8, 22)
+    correction_weight: int = bounded(100, 0, 1024)
+    correction_bits: int = bounded(18, 8, 22)
 
     near_fading: int = bounded(110, 1, 256)
     wide_fading: int = bounded(24, 1, 256)
@@ -117,7 +117,7 @@ class Recipe:
     boost_pixels: int = bounded(8192, 1, 1 << 24)
 
     table_bits: int = bounded(18, 8, 22)
-    gate_chance: int = bounded(400, 0, 65535)
+    gate_probability: int = bounded(400, 0, 65535)
     """One flag codes a pixel when the pointers err at most this often in 65,536."""
     guess_logit: int = bounded(512, 0, 4096)
     least_order: int = bounded(2, 0, MAX_TABLES)
@@ -128,7 +128,10 @@ class Recipe:
             varints(len(self.predictors)),
             *(write_numbers(each, Predictor()) for each in self.predictors),
         ]
-        parts += varints(len(self.habits)), *(write_numbers(each, Habit()) for each in self.habits)
+        parts += (
+            varints(len(self.corrections)),
+            *(write_numbers(each, Correction()) for each in self.corrections),
+        )
         parts += (
             varints(len(self.orders), *self.orders),
             self.samples.to_bytes(),
@@ -144,9 +147,11 @@ class Recipe:
         predictors = tuple(
             read_numbers(fields, Predictor()) for _ in counted("predictors", 1, MAX_PREDICTORS)
         )
-        habits = tuple(read_numbers(fields, Habit()) for _ in counted("habits", 0, MAX_HABITS))
+        corrections = tuple(
+            read_numbers(fields, Correction()) for _ in counted("corrections", 0, MAX_CORRECTIONS)
+        )
         orders = tuple(
             fields.number("order", 0, MAX_ORDER) for _ in counted("tables", 0, MAX_TABLES)
         )
         samples, choices = (Mixer.read(fields, len(x)) for x in (SampleFeature, ChoiceFeature))
-        return read_numbers(fields, cls(predictors, samples, choices, habits, orders))
+        return read_numbers(fields, cls(predictors, samples, choices, corrections, orders))

@@ -1,11 +1,11 @@
-"""Code a pixel sample by sample: predict a mean and a scale, refine them, and spell the value."""
+"""Code a pixel sample by sample: predict a mean and a scale, refine them, and code the value."""
 
 import numpy as np
 
 from kraft.jit import Array, Record, f32, i32, i64, inline, outline
 from kraft.jit.lanes import Vector, load, reinterpret, select, splat, store, with_lane
 from kraft.jit.moves import lane, lane_numbers
-from kraft.models.pixels import bins, habits, refiner, regression, stages
+from kraft.models.pixels import bias_correction, bins, refiner, regression, stages
 from kraft.models.pixels import window as looking
 from kraft.models.pixels.recipe import MAX_PREDICTORS, Recipe, SampleFeature
 from kraft.models.pixels.tables import Tables
@@ -52,7 +52,7 @@ def configure(sampler: Record, tables: Tables, recipe: Recipe, channels: int, wi
     refiner.configure(sampler["refiner"], tables.neurons, recipe)
     bins.configure(sampler["bins"], recipe)
     stages.configure(sampler["stage"], recipe.samples, bins.guess_count(recipe))
-    weights = recipe.light_weight, recipe.heavy_weight, recipe.habit_weight
+    weights = recipe.light_weight, recipe.heavy_weight, recipe.correction_weight
     for index, weight in enumerate(weights[: bins.guess_count(recipe)]):
         stages.favour(sampler["stage"], tables.sample_weights, index, weight / 256)
     tables.energy[:] = 1
@@ -189,7 +189,9 @@ def _predict(
     top, typical = f32(cursor.top), sampler.window.typical[4 * channel]
     mean, stretch = _estimate(sampler, tables.cells, channel), f32(0)
     level = _limited(mean + origin, 0.0, top)
-    habits.aim(sampler.bins.habits, tables.habits, sampler.stage.features, channel, i64(level))
+    bias_correction.aim(
+        sampler.bins.corrections, tables.corrections, sampler.stage.features, channel, i64(level)
+    )
     if sampler.refiner.units:
         _brief(sampler, cursor, channel, mean, level)
         shift, stretch = refiner.refine(sampler.refiner, tables.neurons, channel)
@@ -233,7 +235,7 @@ def code_pixel(sampler: Record, tables: Tables, cursor: Record) -> int:
         mean, scale = _predict(sampler, tables, cursor, channel, origin)
         features[_SHAPE], centre = _shape(mean, scale, cursor.top)
         features[_CENTRE], features[_OFFSETS] = centre, _offsets(i64(features[_NEAR]), centre)
-        value = bins.spell(sampler.bins, sampler.stage, tables, cursor, channel, mean, scale)
+        value = bins.binarise(sampler.bins, sampler.stage, tables, cursor, channel, mean, scale)
         colour |= value << 16 * channel
         error = f32(value) - mean
         if net.units:

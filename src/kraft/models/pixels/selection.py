@@ -10,7 +10,7 @@ from kraft.models.pixels import codec
 from kraft.models.pixels.engine import Engine, Shape
 from kraft.models.pixels.layouts import MAX_PIXELS, Layout
 from kraft.models.pixels.planes import Samples, read_samples, reduce
-from kraft.models.pixels.presets import PRESETS, Kind, preset_for
+from kraft.models.pixels.presets import PRESETS, ImageKind, preset_for
 
 _PATCH_ROWS, _PATCH_COLUMNS = 32, 96
 _FEWEST_PATCHES, _MOST_PATCHES, _PIXELS_PER_PATCH = 3, 16, 150_000
@@ -20,7 +20,7 @@ _SMALL = 1 << 16
 _NOVEL_IN_PHOTOS, _NOVEL_IN_DRAWINGS = 0.7, 0.12
 """Between these shares of pixels that equal neither W nor N, each kind is tried."""
 _USUAL_EFFORT = 1
-_HANDICAPS = {Kind.PHOTO: 1.02, Kind.MIXED: 1.01, Kind.DRAWN: 1.0}
+_HANDICAPS = {ImageKind.PHOTO: 1.02, ImageKind.MIXED: 1.01, ImageKind.DRAWN: 1.0}
 """Patches hide the long repeats from which the later kinds gain more."""
 
 
@@ -31,16 +31,16 @@ def _novel(planes: Samples, step: int) -> Samples:
     return beside.any(axis=2) & below.any(axis=2)  # type: ignore[no-any-return]
 
 
-def _obvious_kind(planes: Samples, effort: int) -> Kind | None:
+def _obvious_kind(planes: Samples, effort: int) -> ImageKind | None:
     if not planes.size:
-        return Kind.PHOTO
+        return ImageKind.PHOTO
     novel = _novel(planes, len(planes) // _SURVEYED_ROWS + 1)
     count = np.count_nonzero(novel)
     if count > _NOVEL_IN_PHOTOS * novel.size:
-        return Kind.PHOTO
+        return ImageKind.PHOTO
     # A smooth grey photo can be as flat as a drawing.
     drawn = count < _NOVEL_IN_DRAWINGS * novel.size and planes.shape[2] > 1
-    return Kind.DRAWN if drawn and effort <= _USUAL_EFFORT else None
+    return ImageKind.DRAWN if drawn and effort <= _USUAL_EFFORT else None
 
 
 def _patches(images: Sequence[Samples]) -> list[tuple[int, Samples]]:
@@ -64,14 +64,14 @@ def _patches(images: Sequence[Samples]) -> list[tuple[int, Samples]]:
     ]
 
 
-def _best_kind(entries: Sequence[codec.Entry], images: Sequence[Samples], effort: int) -> Kind:
+def _best_kind(entries: Sequence[codec.Entry], images: Sequence[Samples], effort: int) -> ImageKind:
     """Try each kind on a few patches."""
     patches = _patches(images)
     shapes = [
         Shape(len(part), part.shape[1], entries[index].reduction.top) for index, part in patches
     ]
 
-    def cost(kind: Kind) -> float:
+    def cost(kind: ImageKind) -> float:
         engine = Engine(
             PRESETS[preset_for(kind, min(effort, _USUAL_EFFORT))], images[0].shape[2], shapes
         )
@@ -80,7 +80,7 @@ def _best_kind(entries: Sequence[codec.Entry], images: Sequence[Samples], effort
         code = engine.encode(16 * engine.pixels + 64, no_progress)
         return np.inf if code is None else len(code) * _HANDICAPS[kind]
 
-    return min(Kind, key=cost)
+    return min(ImageKind, key=cost)
 
 
 def _within_limits(indices: list[int], layouts: Sequence[Layout]) -> Iterator[list[int]]:
@@ -110,7 +110,7 @@ def encode_rasters(
     def among(indices: list[int]) -> tuple[list[codec.Entry], list[Samples]]:
         return [entries[each] for each in indices], [images[each] for each in indices]
 
-    shared = defaultdict[tuple[int, Kind], list[int]](list)
+    shared = defaultdict[tuple[int, ImageKind], list[int]](list)
     for (count, kind, _), indices in judged.items():
         shared[count, _best_kind(*among(indices), effort) if kind is None else kind] += indices
     for (_, kind), indices in shared.items():

@@ -18,7 +18,7 @@ STAGE = np.dtype(
     [
         ("net", network.NETWORK),
         ("guesses", "f4", 16 * MAX_GUESSES),
-        ("trusts", "i8", MAX_GUESSES),
+        ("confidences", "i8", MAX_GUESSES),
         ("features", "u8", FEATURE_COUNT),
         ("contexts", KEY, MAX_CONTEXTS),
         ("selectors", KEY, MAX_SELECTORS),
@@ -27,7 +27,7 @@ STAGE = np.dtype(
 )
 
 
-# Node n has the children 2n and 2n + 1, and the exits are nodes 16 to 31.
+# Node n has the children 2n and 2n + 1, and the symbols are nodes 16 to 31.
 _zero_sides, _one_sides = shuffler(range(0, 32, 2)), shuffler(range(1, 32, 2))
 
 
@@ -40,15 +40,15 @@ def configure(stage: Record, mixer: Mixer, guesses: int) -> None:
 
 
 def favour(stage: Record, weights: Array, guess: int, weight: float) -> None:
-    """Let a guess start with `weight` on top of the mixer's usual one, at every level of trust."""
-    size = network.TRUST_LEVELS * 32
+    """Let a guess start with `weight` on top of the mixer's usual one, at every confidence."""
+    size = network.CONFIDENCE_LEVELS * 32
     start = (int(stage["net"]["context_count"]) + guess) * size
     weights[start : start + size].reshape(-1, 32)[:, :16] = weight
 
 
 @inline
 def logits(masses: Vector) -> Vector:
-    """The logit at each node, from the mass of each exit. Requires normal, positive masses."""
+    """The logit at each node, from the mass of each symbol. Requires normal, positive masses."""
     nodes = masses
     for _ in range(3):
         nodes = _zero_sides(nodes, masses) + _one_sides(nodes, masses)
@@ -56,9 +56,9 @@ def logits(masses: Vector) -> Vector:
 
 
 @inline
-def guess(stage: Record, index: int, values: Vector, trust: int) -> None:
+def guess(stage: Record, index: int, values: Vector, confidence: int) -> None:
     store(stage.guesses, 16 * index, values)
-    stage.trusts[index] = trust
+    stage.confidences[index] = confidence
 
 
 @outline
@@ -72,7 +72,7 @@ def code(
     salt: int,
     way: int,
 ) -> int:
-    """Write the exit `way` or read one. `kind` parts the mixer's sets, and `salt` the contexts."""
+    """Write the symbol `way` or read one. `kind` parts the mixer's sets, `salt` the contexts."""
     net = stage.net
     contexts = i64(net.context_count)
     for index in range(contexts):
@@ -83,7 +83,9 @@ def code(
     for index in range(contexts):
         network.read_slot(net, slots, index, kind & 1)
     for index in range(i64(net.input_count) - contexts):
-        network.offer(net, contexts + index, load(stage.guesses, 16 * index), stage.trusts[index])
+        network.offer(
+            net, contexts + index, load(stage.guesses, 16 * index), stage.confidences[index]
+        )
     for index in range(i64(net.selector_count)):
         network.choose_set(
             net, index, hash_key(stage.selectors[index], stage.features, kind << 8 | index)

@@ -26,7 +26,7 @@ class Tables(NamedTuple):
     energy: Array
     cells: Array
     neurons: Array
-    habits: Array
+    corrections: Array
     sample_slots: Array
     sample_weights: Array
     choice_slots: Array

@@ -9,7 +9,7 @@ from kraft.models.primed.file import ID_BYTES
 from kraft.models.table import Context, Family, StoredPiece
 from kraft.support.wire import Fields
 
-NAME_BYTES = {Codec.PRIMED: ID_BYTES, Codec.LEARNED: 4}
+NAME_BYTES = {Codec.PRIMED: ID_BYTES, Codec.BYTE_TRANSFORMER: 4}
 """How much of the id starts a piece. In one small image, each byte counts."""
 
 

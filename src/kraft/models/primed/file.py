@@ -10,7 +10,7 @@ from kraft.support.wire import Fields, varints
 
 SIGNATURE = b"\x89KMODEL\n"
 ID_BYTES = 8
-PRIMED_MIXING, LEARNED = range(2)
+PRIMED_MIXING, BYTE_TRANSFORMER = range(2)
 """The kind of a body. A change to a kind's layout makes a new kind."""
 
 _CHECK_BYTES = 16
@@ -37,7 +37,7 @@ def unseal(stored: bytes) -> tuple[int, Fields]:
             body = fields.take(length)
             if fields.rest() != xxhash.xxh3_128_digest(stored[:-_CHECK_BYTES]):
                 raise CorruptError("the model is damaged; restore it from another copy")
-            if kind > LEARNED:
+            if kind > BYTE_TRANSFORMER:
                 raise NewerFormatError(f"the model is of kind {kind}")
             return kind, Fields(body)
     raise TruncatedError("the model is cut short; restore it from another copy")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kraft.models.piece import Bytes, EncodePieces, Piece, Progress, silenced
 from kraft.models.primed import line_ends
-from kraft.models.primed.family import NAME_BYTES as NAME_BYTES
+from kraft.models.primed.family import NAME_BYTES
 from kraft.models.primed.primed import Primed
 from kraft.models.spans import coded_size
 

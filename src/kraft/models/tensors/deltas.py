@@ -12,7 +12,7 @@ from kraft.models.tensors.conversions import converted
 from kraft.models.tensors.elements import Element
 from kraft.models.tensors.lossless import narrowest, rounds_at
 from kraft.models.tensors.references import BaseTensors, Counterpart, Reference, can_stand_for
-from kraft.support.wire import Fields, varints
+from kraft.support.wire import Fields, unzigzag, varints
 
 _WIDEST_NUMBER = 8
 _GLANCE = 64
@@ -41,7 +41,7 @@ def _difference(data: Bytes, base: Bytes, width: int) -> Bytes:
 
 def _add_base(data: Bytes, base: Bytes, width: int) -> None:
     change = data.view(f"<u{width}")
-    change[:] = (change >> 1 ^ -(change & 1)) + base.view(f"<u{width}")
+    change[:] = unzigzag(change) + base.view(f"<u{width}")
 
 
 def encode(

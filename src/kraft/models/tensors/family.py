@@ -2,18 +2,44 @@
 
 import numpy as np
 
+from kraft.errors import CorruptError
 from kraft.models.costs import Costs, Tally
 from kraft.models.piece import Bytes, Codec
 from kraft.models.table import Context, Family, StoredPiece
-from kraft.models.tensors import codec
+from kraft.models.tensors import deltas, planes, quantised, scaled
 from kraft.models.tensors.elements import ELEMENTS, Element
+from kraft.models.tensors.references import BaseTensors
+from kraft.models.tensors.symbols import TABLE_MEMORY
 from kraft.support.wire import Fields
 
+_DECODERS = {
+    Codec.TENSOR_PLANES: planes.decode,
+    Codec.TENSOR_SCALED: scaled.decode,
+    Codec.TENSOR_QUANTISED: quantised.decode,
+}
 _MODELS = {
     Codec.TENSOR_PLANES: "tensor, a table for each byte plane",
     Codec.TENSOR_SCALED: "tensor, by row and column scales",
     Codec.TENSOR_DELTA: "tensor, given its base",
 }
+
+
+def decode_into(data: Bytes, codec: int, payload: memoryview, base: BaseTensors) -> None:
+    _read_into(data, codec, Fields(payload.toreadonly()), base)
+
+
+def _read_into(data: Bytes, codec: int, fields: Fields, base: BaseTensors) -> None:
+    if codec == Codec.TENSOR_DELTA:
+        deltas.decode(fields, data, base)
+    else:
+        _DECODERS[Codec(codec)](fields, data)
+    if fields.remaining:
+        raise CorruptError("spare bytes follow a tensor")
+
+
+def decoding_memory(codec: int, size: int) -> int:
+    """The planes, or else a word, a base, a scale, a token and a table's index for each element."""
+    return (2 if codec == Codec.TENSOR_PLANES else 16) * size + TABLE_MEMORY
 
 
 def _type_of(element: Element) -> str:
@@ -26,7 +52,7 @@ def _type_of(element: Element) -> str:
 
 def _decode(piece: StoredPiece, context: Context) -> Bytes:
     out = np.empty(piece.size, np.uint8) if context.out is None else context.out
-    codec.decode_into(out, piece.codec, piece.payload, context.base)
+    decode_into(out, piece.codec, piece.payload, context.base)
     context.progress(len(out))
     return out
 
@@ -47,9 +73,9 @@ def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
     """For the lossless models."""
     element = Element.read(Fields(piece.payload))
     tally = _PlaneTally(piece.payload, piece.size // element.width)
-    codec.read_into(np.empty(piece.size, np.uint8), piece.codec, tally, context.base)
+    _read_into(np.empty(piece.size, np.uint8), piece.codec, tally, context.base)
     context.progress(piece.size)
     return Costs(_MODELS[Codec(piece.codec)], _type_of(element), len(piece.payload) - tally.coded)
 
 
-FAMILY = Family(_decode, lambda piece: codec.decoding_memory(piece.codec, piece.size), _costs)
+FAMILY = Family(_decode, lambda piece: decoding_memory(piece.codec, piece.size), _costs)

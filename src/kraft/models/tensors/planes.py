@@ -12,7 +12,7 @@ from kraft.coders.interleaved import InterleavedAns, count_symbols
 from kraft.models.piece import Bytes
 from kraft.models.tensors import plane_steps as steps
 from kraft.models.tensors.elements import Element
-from kraft.models.tensors.streams import Parts, length_of, pack_symbols, read_symbols
+from kraft.models.tensors.symbols import Parts, length_of, pack_symbols, read_symbols
 from kraft.support.wire import Fields
 
 _WIDEST_IN_VECTORS = 4

@@ -15,7 +15,7 @@ from kraft.models.tensors.codebooks import FARTHEST, METHODS, Codebook, Symbols
 from kraft.models.tensors.conversions import Floats, from_float32, to_float32
 from kraft.models.tensors.elements import BFLOAT16, CONVERTIBLE, Element
 from kraft.models.tensors.scales import Scales, factors
-from kraft.models.tensors.streams import Parts, length_of, pack_symbols, read_symbols
+from kraft.models.tensors.symbols import Parts, length_of, pack_symbols, read_symbols
 from kraft.support.wire import Fields, varints
 
 # Weights that are larger, or not finite, stay exact. With the bounds on scales and levels, this

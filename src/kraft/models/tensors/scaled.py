@@ -12,7 +12,7 @@ from kraft.models.tensors import scaled_steps as steps
 from kraft.models.tensors.elements import Element
 from kraft.models.tensors.scaled_steps import STEPS_PER_OCTAVE, Recipe
 from kraft.models.tensors.scales import Levels, Scales
-from kraft.models.tensors.streams import CODE, pack_symbols, read_symbols
+from kraft.models.tensors.symbols import CODE, pack_symbols, read_symbols
 from kraft.support.wire import Fields, varints
 
 _BOUNDS = {

@@ -12,7 +12,7 @@ from kraft.models.byte_transformer.blend import WEIGHT_UNIT, Blend, Rates
 from kraft.models.byte_transformer.network import Network
 from kraft.models.byte_transformer.predictor import Blended
 from kraft.models.byte_transformer.stored import blend_to_bytes, network_to_bytes
-from kraft.models.kmodel import Trained
+from kraft.models.kmodel import KModel
 from kraft.models.piece import Progress, no_progress
 from kraft.models.primed import file
 from kraft.models.primed.primed import Primed
@@ -55,8 +55,10 @@ def build_model(
     network: Network, blend: Blend, primed: Primed, body: bytes, report: Report | None = None
 ) -> Model:
     """`primed` and `body` come from `Primed.prime`."""
-    stored = file.seal(file.LEARNED, network_to_bytes(network) + blend_to_bytes(blend) + body)
-    return Model(Trained(stored, Blended(primed, network, blend)), report)
+    stored = file.seal(
+        file.BYTE_TRANSFORMER, network_to_bytes(network) + blend_to_bytes(blend) + body
+    )
+    return Model(KModel(stored, Blended(primed, network, blend)), report)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +12,10 @@ import xxhash
 from kraft.errors import TrainingError
 from kraft.models.byte_transformer.network import MAX_IMAGE_BYTES
 from kraft.models.byte_transformer.taps import Triple
-from kraft.models.primed.workspace import MAX_BYTES, Framing, split_line_end
+from kraft.models.primed.workspace import Framing, split_line_end
 from kraft.support.wire import varints
 from kraft.training.images import ImageCheck
-from kraft.training.samples import MIN_SAMPLES, choose_framing, collect
+from kraft.training.samples import MIN_SAMPLES, choose_framing, collect, in_parts
 
 _MOST_TEXT, _MOST_PIXELS = 32 << 20, 256 << 20
 _HELD_BACK_SHARE = 0.1
@@ -50,18 +50,6 @@ class Dataset:
         return digest.hexdigest()
 
 
-def _in_parts(samples: Iterable[Any]) -> Iterator[Any]:
-    """A network learns from all of a long sample, so each part counts as one."""
-    for sample in samples:
-        if (
-            isinstance(sample, bytes | bytearray | memoryview | np.ndarray | str)
-            and len(sample) > MAX_BYTES
-        ):
-            yield from (sample[at : at + MAX_BYTES] for at in range(0, len(sample), MAX_BYTES))
-        else:
-            yield sample
-
-
 def _held_back_count(samples: list[bytes], most_bytes: int) -> int:
     sizes = itertools.accumulate(len(each) + 1 for each in reversed(samples))
     fitting = sum(1 for _ in itertools.takewhile(lambda size: size <= most_bytes, sizes))
@@ -79,7 +67,7 @@ def gather(samples: Iterable[Any], extra: Iterable[Any], seconds: float, seed: i
 
     def share(given: Iterable[Any], name: str, least: int) -> tuple[list[bytes], int]:
         if not are_images:
-            return collect(_in_parts(given), _MOST_TEXT, rng, least=least)
+            return collect(in_parts(given), _MOST_TEXT, rng, least=least)
         images = (check(np.asarray(each), f"{name} {n}") for n, each in enumerate(given))
         return collect(images, _MOST_PIXELS, rng, MAX_IMAGE_BYTES, least=least)
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from kraft.coders.range_steps import Buffer, code_bit, renormalise
 from kraft.jit import Record, i64, inline, u64
-from kraft.jit.lanes import leading_zeros, select
+from kraft.jit.integers import bit_length
+from kraft.jit.lanes import select
 
 CELLS = 4096
 NUMBER_CELLS = 64
@@ -47,7 +48,7 @@ def flag(binary: Record, buffer: Buffer, cell: int, yes: bool) -> bool:
 def number(binary: Record, buffer: Buffer, cells: int, value: int) -> int:
     """Write or read a number below 2**32 - 1, as the width of its successor and then its bits."""
     value += 1
-    true_width = 63 - leading_zeros(u64(value))
+    true_width = bit_length(value) - 1
     width, known, left = 0, 1, -1
     while left:
         if left < 0:

@@ -8,7 +8,7 @@ Neither direction judges a stream, but both stay inside their arrays whatever it
 import numpy as np
 
 from kraft.jit import Array, Record, i64, inline, kernel, u64
-from kraft.jit.lanes import leading_zeros, load_word
+from kraft.jit.integers import bit_length, peek_bits
 from kraft.jit.moves import store_word
 
 STORED, FIXED, DYNAMIC = range(3)
@@ -52,20 +52,14 @@ BLOCK = np.dtype(
 
 @inline
 def distance_symbol(distance: int) -> int:
-    extra = 62 - leading_zeros(u64(distance - 1 | 2))
-    return DISTANCES + 2 * extra + (distance - 1 >> extra)  # type: ignore[no-any-return]
+    extra = bit_length(distance - 1 | 2) - 2
+    return DISTANCES + 2 * extra + (distance - 1 >> extra)
 
 
 @inline
 def listed_symbol(block: Record, index: int) -> int:
     """The symbol whose length comes at `index` in the header's list."""
     return index if index < block.literal_codes else index - i64(block.literal_codes) + DISTANCES
-
-
-@inline
-def _peek(stream: Array, bit: int) -> int:
-    """At least 56 bits from `bit` on."""
-    return i64(load_word(stream, min(bit >> 3, len(stream) - 8)) >> u64(bit & 7))
 
 
 @inline
@@ -78,7 +72,7 @@ def _put(stream: Array, bit: int, value: int) -> None:
 @inline
 def _field(block: Record, stream: Array, value: int, width: int, reading: bool) -> int:
     """Read or write a number of `width` bits, and return it."""
-    value = (_peek(stream, block.bit) if reading else value) & (1 << width) - 1
+    value = (peek_bits(stream, block.bit) if reading else value) & (1 << width) - 1
     if not reading:
         _put(stream, block.bit, value)
     block.bit += width
@@ -121,7 +115,9 @@ def _code_lengths(block: Record, stream: Array, reading: bool) -> None:
     for index in range(SYMBOLS):
         if listed >= end:
             break
-        run = i64(block.lookup[_peek(stream, block.bit) & mask] if reading else block.runs[index])
+        run = i64(
+            block.lookup[peek_bits(stream, block.bit) & mask] if reading else block.runs[index]
+        )
         symbol = min(run & 31, MANY_ZEROS)
         _field(block, stream, block.codes[symbol], block.run_lengths[symbol], reading)
         extra = _field(block, stream, run >> 5, RUN_BITS[symbol], reading)
@@ -136,7 +132,7 @@ def _code_lengths(block: Record, stream: Array, reading: bool) -> None:
 def _read_tokens(block: Record, stream: Array, tokens: Array, masks: tuple[int, int]) -> None:
     bit, stop, count = block.bit, block.start, 0
     while count < len(tokens):
-        word = _peek(stream, bit)
+        word = peek_bits(stream, bit)
         symbol = block.lookup[u64(word & masks[0])]
         used, token = i64(block.lengths[symbol]), LITERAL
         if symbol == END:

@@ -9,6 +9,7 @@ import numpy as np
 from kraft.coders import range_steps
 from kraft.coders.range_steps import Buffer
 from kraft.jit import Array, Record, i64, inline, kernel, outline, u64
+from kraft.jit.integers import bit_length, unzigzag, zigzag
 from kraft.jit.lanes import leading_zeros
 from kraft.transforms.deflate import matcher as matching
 from kraft.transforms.deflate.binary_coder import BINARY_CODER, CELLS, NUMBER_CELLS, flag, number
@@ -61,8 +62,8 @@ def _number(state: Record, buffer: Buffer, cells: int, value: int) -> int:
 def _near(state: Record, buffer: Buffer, cells: int, expected: int, value: int) -> int:
     """Code `value` by its difference from `expected`, in the order 0, -1, 1, -2 and so on."""
     gap = i64(value) - i64(expected)
-    folded = _number(state, buffer, cells, gap << 1 ^ gap >> 63)
-    return i64(expected) + (folded >> 1 ^ -(folded & 1))
+    folded = _number(state, buffer, cells, zigzag(gap))
+    return i64(expected) + unzigzag(folded)
 
 
 @inline
@@ -122,7 +123,7 @@ def _correction(
     if found > 1 and flag(binary, buffer, _FULL_LENGTH + situation, length == found):
         length = found
     elif found > 3 and _number(state, buffer, _SHORTER, i64(length > found)) == 0:
-        cells = _SHORTER_BY_WIDTH + NUMBER_CELLS * (62 - leading_zeros(u64(found - 2)))
+        cells = _SHORTER_BY_WIDTH + NUMBER_CELLS * (bit_length(found - 2) - 2)
         length = found - 1 - _number(state, buffer, cells, found - 1 - length)
     else:
         length = max(found + 1, 3) + _number(state, buffer, _LENGTH, length - max(found + 1, 3))

@@ -15,7 +15,7 @@ from kraft.models.mixing.presets import PRESETS, SMALL_BINARY, SMALL_TEXT
 from kraft.models.mixing.recipe import Recipe
 
 
-class Kind(Enum):
+class Content(Enum):
     PROSE = "prose"
     MARKUP = "markup"
     LOG = "log"
@@ -30,24 +30,24 @@ class Kind(Enum):
     """What another compressor has left."""
 
 
-TEXT_KINDS = {Kind.PROSE, Kind.MARKUP, Kind.LOG, Kind.TABLE, Kind.DNA}
+TEXT_CONTENTS = {Content.PROSE, Content.MARKUP, Content.LOG, Content.TABLE, Content.DNA}
 
 
-_MORE_CONTEXTS = {Kind.RECORD: 1, Kind.X86: -1, Kind.RASTER: -1, Kind.DNA: -1}
+_MORE_CONTEXTS = {Content.RECORD: 1, Content.X86: -1, Content.RASTER: -1, Content.DNA: -1}
 """Some kinds need more contexts than the level's, and others gain little from the last."""
 
-_FASTEST: dict[Kind, dict[str, Any]] = {
-    Kind.PROSE: {"contexts": "word+bytes:ff bytes:ffffff", "selectors": ""},
-    Kind.MARKUP: {"contexts": "word+bytes:ff bytes:ffffff"},
-    Kind.X86: {"contexts": "x86:ffffff bytes:ffff"},
-    Kind.RASTER: {"contexts": "sample:f0000fc00 sample:1ff000000", "selectors": ""},
-    Kind.RECORD: {"contexts": "bytes:ff bytes:ffffff column:ffff+above:ff000000"},
-    Kind.DNA: {"contexts": "bases:ff03+bytes:20/100 line:ff/200", "selectors": ""},
+_FASTEST: dict[Content, dict[str, Any]] = {
+    Content.PROSE: {"contexts": "word+bytes:ff bytes:ffffff", "selectors": ""},
+    Content.MARKUP: {"contexts": "word+bytes:ff bytes:ffffff"},
+    Content.X86: {"contexts": "x86:ffffff bytes:ffff"},
+    Content.RASTER: {"contexts": "sample:f0000fc00 sample:1ff000000", "selectors": ""},
+    Content.RECORD: {"contexts": "bytes:ff bytes:ffffff column:ffff+above:ff000000"},
+    Content.DNA: {"contexts": "bases:ff03+bytes:20/100 line:ff/200", "selectors": ""},
 }
 """For the fastest effort, since the best few keys are not the start of the best many."""
 
 
-class Page(NamedTuple):
+class Template(NamedTuple):
     contexts: str
     selectors: str
     matches: str
@@ -56,8 +56,8 @@ class Page(NamedTuple):
     """How many times slower the weights learn, for content that stays the same throughout."""
 
 
-PAGES = {
-    Kind.PROSE: Page(
+TEMPLATES = {
+    Content.PROSE: Template(
         contexts="""
             word+bytes:ff bytes:ffffffff bytes:ffff word+word1+bytes:ff classes:ffffff
             line:ff+classes:f/24 bytes:ffffff bytes:ffffffffffff bytes:ff word+word1+word2
@@ -71,7 +71,7 @@ PAGES = {
         gate="bytes:ffffff+match:ff",
         calm=2,
     ),
-    Kind.MARKUP: Page(
+    Content.MARKUP: Template(
         contexts="""
             word+bytes:ff bytes:ffffffff [bytes:ffff]:ffff+bytes:ff classes:ffffff bytes:ffff
             word+word1+bytes:ff tags:ffffff+word+marks:ff word+word2+bytes:ff line:ff+bytes:ff
@@ -83,7 +83,7 @@ PAGES = {
         matches="bytes:ffffffffffff/6/32 bytes:ffffff/3/8 bytes+older/17/32",
         gate="bytes:ffffffffff+match:ff",
     ),
-    Kind.LOG: Page(
+    Content.LOG: Template(
         contexts="""
             [bytes:ffffff]:ffff [skeleton+place:ff000000]:3000000ff+classes:ffff token/0
             [place:ffff]:3000000ff+place:ffff word+word2+bytes:ff bytes:ffffffffffff/0
@@ -101,7 +101,7 @@ PAGES = {
         """,
         gate="place:ffff+match:ff",
     ),
-    Kind.TABLE: Page(
+    Content.TABLE: Template(
         contexts="""
             bytes:ffffffff/0 [place:ffff]:3000000ff+place:ffff bytes:ffff field+place:ff00/0
             classes:ffffffffff/0 bytes/0 word+place:ff00 skeleton+bytes:ff
@@ -115,7 +115,7 @@ PAGES = {
         matches="bytes+older:ffff/10/32 bytes:ffffffffffff/7/32 bytes:ffffff/4/8",
         gate="place:ffff+match:ff",
     ),
-    Kind.RECORD: Page(
+    Content.RECORD: Template(
         contexts="""
             bytes:ffff column:ffff+above:ff000000 bytes:ffffffff bytes:ff
             above:ff000000+above2:ff000000 [bytes:ffffff]:ffff bytes:f0f0f0f0 bytes:ffff000000000000
@@ -128,7 +128,7 @@ PAGES = {
         matches="bytes:ffffffffffff/6/32 bytes:ff00ff00ff/0/6 bytes:ffffff/3/12",
         gate="bytes:ffffff+match:ff",
     ),
-    Kind.X86: Page(
+    Content.X86: Template(
         contexts="""
             x86:ffffff bytes:ffff x86:ffffffffff x86:ff bytes:ffffffff column:30000+bytes:ff000000
             bytes:f0f0f0f0 x86 x86:ff+bytes:ff [x86:ffffff]:ffff+x86:ff [x86:ff]:ffff+x86:ff
@@ -140,7 +140,7 @@ PAGES = {
         matches="bytes:ffffffffffff/6/32 bytes:ff00ff00ff/0/6 bytes:ffff/2/6",
         gate="bytes:ffffff+match:ff",
     ),
-    Kind.RASTER: Page(
+    Content.RASTER: Template(
         contexts="""
             sample:f0000fc00 sample:1ff000000 sample:100ff0000 sample:1000000ff sample:1f0f0f000
             bytes:ffff sample:f0000ff00/24 sample:10000fcfc/24
@@ -153,21 +153,21 @@ PAGES = {
         matches="bytes:ff00ff00ff/0/6 bytes:ffffffffffff/6/32",
         gate="bytes:ff+match:ff",
     ),
-    Kind.DENSE: Page(
+    Content.DENSE: Template(
         contexts="bytes:ff/100 line:ff/100 bytes:ffffff",
         selectors="step:70000000f",
         matches="bytes:ffffffff/4/16",
         gate="match:ff",
         calm=4,
     ),
-    Kind.PACKED: Page(
+    Content.PACKED: Template(
         contexts="bytes:ff/8 bytes:ffff/0 -/24 bytes:ffffff/0",
         selectors="step:f00000000 step:ff",
         matches="bytes:ffffff/3/24 bytes:ffffffffffff/6/32",
         gate="match:ff",
         calm=2,
     ),
-    Kind.DNA: Page(
+    Content.DNA: Template(
         contexts="""
             bases:f03+bytes:20/24 bases:3ff00+bytes:20/200 line:ff/200 bases:3fffff00+bytes:20/24
             bases:303+bytes:20/0 bases:ffffffff00+bytes:20 bases:ffff00+bytes:20/200
@@ -181,62 +181,65 @@ PAGES = {
 }
 
 
-def cook(page: Page, *, slot_bits: int, **fields: Any) -> Recipe:
-    """The recipe with all of a page's keys, and rates that suit their number."""
-    inputs, selectors = len(f"{page.contexts} {page.matches}".split()), len(page.selectors.split())
+def build_recipe(template: Template, *, slot_bits: int, **fields: Any) -> Recipe:
+    """The recipe with all of a template's keys, and rates that suit their number."""
+    inputs, selectors = (
+        len(f"{template.contexts} {template.matches}".split()),
+        len(template.selectors.split()),
+    )
     return parse_recipe(
-        page.contexts,
-        page.selectors,
-        page.matches,
-        page.gate,
+        template.contexts,
+        template.selectors,
+        template.matches,
+        template.gate,
         slot_bits=slot_bits,
         match_bits=slot_bits,
         set_bits=9 + selectors // 2,
         # Every weight moves by the same error, so the more there are, the slower each must learn.
-        own_rate=700 // inputs // page.calm,
-        set_rate=min(320, 2400 // (inputs * max(selectors, 1))) // page.calm,
+        own_rate=700 // inputs // template.calm,
+        set_rate=min(320, 2400 // (inputs * max(selectors, 1))) // template.calm,
         **fields,
     )
 
 
 @functools.cache
-def recipe_for(kind: Kind, effort: MixingEffort) -> Recipe:
-    page = PAGES[kind]
+def recipe_for(kind: Content, effort: MixingEffort) -> Recipe:
+    template = TEMPLATES[kind]
 
     def first(keys: str, count: int) -> str:
         return " ".join(keys.split()[:count])
 
-    chosen = page._replace(
-        contexts=first(page.contexts, effort.contexts + _MORE_CONTEXTS.get(kind, 0)),
-        selectors=first(page.selectors, effort.selectors),
-        matches=first(page.matches, effort.matches),
+    chosen = template._replace(
+        contexts=first(template.contexts, effort.contexts + _MORE_CONTEXTS.get(kind, 0)),
+        selectors=first(template.selectors, effort.selectors),
+        matches=first(template.matches, effort.matches),
     )
-    return cook(
+    return build_recipe(
         chosen._replace(**_FASTEST.get(kind, {})) if effort.fastest_keys else chosen,
         slot_bits=effort.slot_bits,
         recall_bits=min(effort.slot_bits - 4, 16),
-        gate_chance=effort.gate_chance,
+        gate_probability=effort.gate_probability,
         gate_length=effort.gate_length,
     )
 
 
 _WORDS = {
-    Kind.MARKUP: "markup or source code",
-    Kind.LOG: "logs",
-    Kind.TABLE: "tables",
-    Kind.DNA: "DNA",
-    Kind.RECORD: "binary records",
-    Kind.X86: "x86 code",
-    Kind.RASTER: "rows of samples",
-    Kind.DENSE: "dense text",
-    Kind.PACKED: "near-noise",
+    Content.MARKUP: "markup or source code",
+    Content.LOG: "logs",
+    Content.TABLE: "tables",
+    Content.DNA: "DNA",
+    Content.RECORD: "binary records",
+    Content.X86: "x86 code",
+    Content.RASTER: "rows of samples",
+    Content.DENSE: "dense text",
+    Content.PACKED: "near-noise",
 }
 
 
 def recipe_names(effort: MixingEffort) -> dict[Hashable, str]:
     """What each list of contexts is for. An archive holds a recipe, but not its name."""
     return {
-        **{recipe_for(kind, effort).contexts: _WORDS.get(kind, kind.value) for kind in Kind},
+        **{recipe_for(kind, effort).contexts: _WORDS.get(kind, kind.value) for kind in Content},
         PRESETS[SMALL_TEXT].contexts: "short text",
         PRESETS[SMALL_BINARY].contexts: "short binary data",
     }

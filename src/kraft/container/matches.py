@@ -8,13 +8,12 @@ import numpy as np
 from kraft.errors import CorruptError
 from kraft.models.lz77 import Matches, apply_matches, matched_size
 from kraft.models.piece import Bytes
-from kraft.support.spill import Kept, Shelf, memory_of
+from kraft.support.spill import Kept, SpillStore, memory_of
+from kraft.support.wire import unzigzag, zigzag
 
-Copies = Matches
-
-MAX_COPIES = 1 << 20
+MAX_MATCHES = 1 << 20
 """The most that the format allows a block."""
-NO_COPIES: Copies = np.empty((0, 3), np.int64)
+NO_MATCHES: Matches = np.empty((0, 3), np.int64)
 
 _MAX_NUMBER_BYTES = 8
 MAX_ROW_BYTES = 3 * _MAX_NUMBER_BYTES
@@ -24,23 +23,23 @@ Lookup = Callable[[int, int], memoryview | None]
 """Given a position in the frame and a length, the earlier bytes there, or None to leave zeros."""
 
 
-def pack_table(copies: Copies) -> Bytes:
+def pack_table(matches: Matches) -> Bytes:
     """Varints, column by column: the gaps, the lengths, and the changes of distance."""
-    start, stop, distance = copies.T
+    start, stop, distance = matches.T
     change = np.diff(distance, prepend=0)
     gap = start - np.append(0, stop[:-1])
-    groups = np.concatenate([gap, stop - start, change << 1 ^ change >> 63])[:, None] >> _SHIFTS
+    groups = np.concatenate([gap, stop - start, zigzag(change)])[:, None] >> _SHIFTS
     stored = (groups & 127 | (groups > 127) << 7).astype(np.uint8)
     table: Bytes = stored[(groups > 0) | (_SHIFTS == 0)]
     return table
 
 
-def unpack_table(stored: Bytes, count: int, size: int, position: int) -> Copies:
+def unpack_table(stored: Bytes, count: int, size: int, position: int) -> Matches:
     """The matches of a block of `size` bytes, each checked to reach back at most to `position`."""
     ends = np.flatnonzero(stored < 128) + 1
     widths = np.diff(ends, prepend=0)
     if len(ends) != 3 * count or ends[-1] != len(stored) or widths.max() > _MAX_NUMBER_BYTES:
-        raise CorruptError("a table of copies is malformed")
+        raise CorruptError("a table of matches is malformed")
     numbers = np.zeros(3 * count, np.int64)
     for back in range(1, widths.max() + 1):
         wide = widths >= back
@@ -48,29 +47,29 @@ def unpack_table(stored: Bytes, count: int, size: int, position: int) -> Copies:
     gap, length, change = numbers.reshape(3, count)
     # No sum can wrap unseen: one that grows by under 2**56 a row first leaves its range.
     stop = np.cumsum(gap + length)
-    distance = np.cumsum(change >> 1 ^ -(change & 1))
+    distance = np.cumsum(unzigzag(change))
     start = stop - length
     if length.min() < 1 or stop.max() > size or distance.min() < 1:
-        raise CorruptError("a copy lies outside its block")
+        raise CorruptError("a match lies outside its block")
     if (distance - start).max() > position:
-        raise CorruptError("a copy starts before its frame")
+        raise CorruptError("a match starts before its frame")
     return np.column_stack([start, stop, distance])
 
 
-def rows(copies: Copies) -> Iterator[list[int]]:
+def rows(matches: Matches) -> Iterator[list[int]]:
     """The rows as Python numbers, converted a batch at a time to bound their memory."""
-    for first in range(0, len(copies), 4096):
-        yield from copies[first : first + 4096].tolist()
+    for first in range(0, len(matches), 4096):
+        yield from matches[first : first + 4096].tolist()
 
 
-def assemble(literals: Bytes, copies: Copies, position: int, lookup: Lookup) -> Bytes:
+def assemble(literals: Bytes, matches: Matches, position: int, lookup: Lookup) -> Bytes:
     """The block at `position`, from its literals and its matches."""
-    data = np.zeros(len(literals) + matched_size(copies), np.uint8)
+    data = np.zeros(len(literals) + matched_size(matches), np.uint8)
     target = data.data
-    for start, stop, distance in rows(copies[copies[:, 2] > copies[:, 0]]):
+    for start, stop, distance in rows(matches[matches[:, 2] > matches[:, 0]]):
         if (earlier := lookup(position + start - distance, stop - start)) is not None:
             target[start:stop] = earlier
-    apply_matches(data, literals, copies)
+    apply_matches(data, literals, matches)
     return data
 
 
@@ -79,7 +78,7 @@ class History:
 
     def __init__(self, *, spills: bool = True) -> None:
         self.memory = 0
-        self._shelf = Shelf(spills=spills)
+        self._store = SpillStore(spills=spills)
         self._positions: list[int] = []
         self._blocks: dict[int, Kept] = {}
         self._expiries: list[tuple[int, int]] = []
@@ -92,7 +91,7 @@ class History:
         end = position + len(data)
         if len(data) and keep:
             self._positions.append(position)
-            kept = self._blocks[position] = self._shelf.hold(data, keep, self.memory)
+            kept = self._blocks[position] = self._store.hold(data, keep, self.memory)
             bisect.insort(self._expiries, (end + keep, position))
             self.memory += memory_of(kept)
         while self._expiries and self._expiries[0][0] <= end:

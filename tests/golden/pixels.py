@@ -42,7 +42,9 @@ def _nudged(parameters):
 
 def _with_every_feature(mixer, features):
     keys = [(Term(each, ALL_BITS),) for each in features]
-    contexts = tuple(Context(key, patience) for patience, key in enumerate(keys))
+    contexts = tuple(
+        Context(key, inverse_rate_square) for inverse_rate_square, key in enumerate(keys)
+    )
     return dataclasses.replace(_nudged(mixer), contexts=contexts, selectors=tuple(keys[-12:]))
 
 

@@ -31,7 +31,7 @@ def every_feature(**numbers):
 
     return Recipe(
         contexts=tuple(
-            Context(key((each, 0xF3 << each)), patience=each) for each in range(0, 32, 4)
+            Context(key((each, 0xF3 << each)), inverse_rate_square=each) for each in range(0, 32, 4)
         ),
         # A wrong bit in any feature picks another set, and so shows at once.
         selectors=tuple(
@@ -51,7 +51,7 @@ UNUSUAL = {
     "gate_length": 2, "gate_probability": 30_000, "stride": 23, "sample_bytes": 2, "slot_bits": 8,
     "set_bits": 3, "match_bits": 8, "recall_bits": 8, "start_weight": 31, "guess_logit": 5,
     "own_rate": 91, "own_boost": 777, "vote_rate": 45, "set_rate": 13, "set_boost": 99,
-    "set_settling": 7, "bias_rate": 51, "first_slowness": 17, "count_slowness": 23,
+    "set_settling": 7, "bias_rate": 51, "inverse_rate_start": 17, "inverse_rate_linear": 23,
 }
 # fmt: on
 

@@ -363,8 +363,10 @@ class Decoder:
         for context, h, (place, slot) in zip(recipe.contexts, step.hashes, step.found, strict=True):
             head, count, centred = slot
             c = real(count)
-            inverse_rate = c * (c * (context.patience / 64) + recipe.count_slowness / 16)
-            inverse_rate += recipe.first_slowness / 16
+            inverse_rate = c * (
+                c * (context.inverse_rate_square / 64) + recipe.inverse_rate_linear / 16
+            )
+            inverse_rate += recipe.inverse_rate_start / 16
             move = ((s * 32752 - real(centred)) / inverse_rate).astype(int)
             run = min((head >> 4 & 3) + 1, 3) if head & 15 == step.symbol else 0
             self.slots[place] = (

@@ -20,11 +20,11 @@ _START_CONTEXTS = 4
 _MOST = {"contexts": MAX_CONTEXTS // 2, "selectors": MAX_SELECTORS // 2, "matches": MAX_MATCHES}
 _TUNED = (
     "own_rate", "own_boost", "set_rate", "set_boost", "vote_rate", "bias_rate",
-    "count_slowness", "first_slowness", "gate_probability", "gate_length",
+    "inverse_rate_linear", "inverse_rate_start", "gate_probability", "gate_length",
 )  # fmt: skip
 _SEPARATORS = b", \t;|:"
 _SHUFFLES = (0.02, 0.1, 0.4, 4.0)
-_PATIENCES = (0, 4, 24, 100)
+_INVERSE_RATE_SQUARES = (0, 4, 24, 100)
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def neighbour(draft: Draft, kinds: list[Content], rng: random.Random) -> Draft:
         "selectors": 3,
         "matches": 2,
         "factors": 4,
-        "patience": 1,
+        "inverse_rate_square": 1,
         "other": 1,
     }
     (part,) = rng.choices(list(weights), list(weights.values()))
@@ -108,13 +108,14 @@ def neighbour(draft: Draft, kinds: list[Content], rng: random.Random) -> Draft:
     if part == "factors":
         name, factors = rng.choice(_TUNED), dict(draft.factors)
         factors[name] = factors.get(name, 1) * rng.choice((0.5, 2)) ** (
-            0.25 if name == "first_slowness" else 1
+            0.25 if name == "inverse_rate_start" else 1
         )
         return dataclasses.replace(draft, factors=tuple(sorted(factors.items())))
-    if part == "patience":
-        patience = rng.choice(_PATIENCES)
+    if part == "inverse_rate_square":
+        inverse_rate_square = rng.choice(_INVERSE_RATE_SQUARES)
         return dataclasses.replace(
-            draft, contexts=tuple(f"{key.split('/')[0]}/{patience}" for key in draft.contexts)
+            draft,
+            contexts=tuple(f"{key.split('/')[0]}/{inverse_rate_square}" for key in draft.contexts),
         )
     return rng.choice(
         [

@@ -59,7 +59,7 @@ def _key(*terms: tuple[int, int]) -> Key:
 
 PRESET = Recipe(
     contexts=tuple(
-        Context(_key(*terms), patience=16)
+        Context(_key(*terms), inverse_rate_square=16)
         for terms in [
             [(LINE, 0xFF00)],
             [(LINE, 0xFF0000), (CHOICES, 0xFF)],
@@ -83,8 +83,8 @@ PRESET = Recipe(
     set_boost=680,
     set_settling=15,
     bias_rate=127,
-    first_slowness=20,
-    count_slowness=2,
+    inverse_rate_start=20,
+    inverse_rate_linear=2,
 )
 """It has an id, so it is part of the format. A better recipe travels inline."""
 
@@ -140,7 +140,7 @@ def _code_form(
     for index in range(i64(net.selector_count)):
         salt = index << 1 | hard
         network.choose_set(net, index, hash_key(state.selectors[index], state.features, salt))
-    return network.code_exit(net, weights, coder, buffer, form, form < 0)
+    return network.code_symbol(net, weights, coder, buffer, form, form < 0)
 
 
 @inline

@@ -5,7 +5,7 @@ This is logistic context mixing, as in PAQ (Mahoney, 2005), but for four bits at
 A symbol is four binary decisions down a tree of 15 nodes. Lanes 1 to 15 of a vector are those
 nodes, so one operation serves them all. A step is `aim` for each context, `learn` from the step
 before (while the slots arrive from memory), `read_slot` for each context, `offer` for each outside
-input, `choose_set` for each selector, then `code_exit`. Nothing here knows what a symbol means.
+input, `choose_set` for each selector, then `code_symbol`. Nothing here knows what a symbol means.
 
 A slot is 16 int16. Each node has a probability in its upper 12 bits, zero being one half, and a
 count in its lower 4. Lane 0 is the head: 10 bits of the hash, the last symbol, and its run.
@@ -53,13 +53,13 @@ NETWORK = np.dtype(
         ("places", "u4", MAX_CONTEXTS),
         ("heads", "u4", MAX_CONTEXTS),
         ("sets", "u4", MAX_SELECTORS),
-        ("patience", "f4", MAX_CONTEXTS),
+        ("inverse_rate_square", "f4", MAX_CONTEXTS),
         ("steps", "i8"),
         *[(name, "u8") for name in ("bucket_shift", "set_shift")],
         *[(name, "u4") for name in ("context_count", "input_count", "selector_count", "symbol")],
         *[(name, "f4") for name in ("start_weight", "own_rate", "own_boost", "vote_rate")],
         *[(name, "f4") for name in ("set_rate", "set_boost", "set_settling", "bias_rate")],
-        *[(name, "f4") for name in ("first_slowness", "count_slowness")],
+        *[(name, "f4") for name in ("inverse_rate_start", "inverse_rate_linear")],
     ],
     align=True,
 )
@@ -90,12 +90,14 @@ def configure(net: Record, recipe: Recipe, inputs: int) -> None:
     net["context_count"], net["input_count"] = len(recipe.contexts), inputs
     net["selector_count"] = len(recipe.selectors)
     net["bucket_shift"], net["set_shift"] = 65 - recipe.slot_bits, 64 - recipe.set_bits
-    net["patience"][: len(recipe.contexts)] = [each.patience / 64 for each in recipe.contexts]
+    net["inverse_rate_square"][: len(recipe.contexts)] = [
+        each.inverse_rate_square / 64 for each in recipe.contexts
+    ]
     net["start_weight"] = np.float32(recipe.start_weight) / np.float32(16 * max(inputs, 1))
     net["set_settling"], net["set_boost"] = recipe.set_settling, recipe.set_boost / 4096
     for name in "own_rate", "own_boost", "set_rate":
         net[name] = getattr(recipe, name) / 65536
-    for name in "vote_rate", "bias_rate", "first_slowness", "count_slowness":
+    for name in "vote_rate", "bias_rate", "inverse_rate_start", "inverse_rate_linear":
         net[name] = getattr(recipe, name) / 16
     # The first `learn` has no step before it: it changes no weight and writes the scratch slot.
     net["symbol"], net["places"] = NO_SYMBOL, 16
@@ -186,7 +188,7 @@ def mix(net: Record, weights: Array) -> Vector:
 
 
 @inline
-def code_exit(
+def code_symbol(
     net: Record, weights: Array, coder: Coder, buffer: Buffer, way: int, decoding: bool
 ) -> int:
     """Mix the inputs, then write the symbol `way` or read one, and return it."""
@@ -235,12 +237,12 @@ def train_slots(net: Record, slots: Array) -> None:
     goal, visited = signs * _SURE, signs * signs
     tally, way = convert(visited, i32), i64(net.symbol)
     dither = net.steps * 7 & 15  # Rounding that is fair on average lets 12 bits take tiny steps.
-    linear, first = net.count_slowness, net.first_slowness
+    linear, first = net.inverse_rate_linear, net.inverse_rate_start
     for context in range(i64(net.context_count)):
         words = load(net.words, context * 16)
         centred, counts = words & -16, words & _COUNT
         n = convert(counts, f32)
-        inverse_rate = n * (n * net.patience[context] + linear) + first
+        inverse_rate = n * (n * net.inverse_rate_square[context] + linear) + first
         move = convert((goal - convert(centred, f32)) * visited / inverse_rate, i32)
         words = centred + move + dither & -16 | min(counts + tally, _COUNT)
         head = i64(net.heads[context])

@@ -63,7 +63,7 @@ class Context:
     """A key under which the engine counts what comes next."""
 
     key: Key
-    patience: int = bounded(4, 0, 1023)
+    inverse_rate_square: int = bounded(4, 0, 1023)
     """How far the counts slow down as they fill, in 64ths. Zero follows change the fastest."""
 
 
@@ -115,8 +115,8 @@ class Recipe:
     set_boost: int = bounded(400, 0, 4095)
     set_settling: int = bounded(15, 1, 4095)
     bias_rate: int = bounded(127, 0, 4095)
-    first_slowness: int = bounded(20, 16, 255)
-    count_slowness: int = bounded(10, 0, 255)
+    inverse_rate_start: int = bounded(20, 16, 255)
+    inverse_rate_linear: int = bounded(10, 0, 255)
 
     def all_keys(self) -> list[Key]:
         keyed: tuple[Context | Match, ...] = (*self.contexts, *self.matches)

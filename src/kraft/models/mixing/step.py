@@ -115,7 +115,7 @@ def _binarise(
         learn(state.net, slots, weights, journal)
         prepare(tables, page)
         way = i64(state.routes[u64(page), u64(byte)])
-        way = network.code_exit(state.net, weights, coder, buffer, way, decoding)
+        way = network.code_symbol(state.net, weights, coder, buffer, way, decoding)
         target = i64(state.targets[u64(page), u64(way)])
         if target < FIRST_PAGE:
             return target

@@ -36,17 +36,17 @@ def _keys(features: type[IntEnum], text: str) -> tuple[Key, ...]:
 
 
 def _mixer(
-    features: type[IntEnum], contexts: str, selectors: str, patience: int, **rates: Any
+    features: type[IntEnum], contexts: str, selectors: str, inverse_rate_square: int, **rates: Any
 ) -> Mixer:
     shared: dict[str, Any] = {
         "set_bits": 10,
         "set_settling": 15,
         "vote_rate": 128,
         "bias_rate": 127,
-        "first_slowness": 20,
-        "count_slowness": 10,
+        "inverse_rate_start": 20,
+        "inverse_rate_linear": 10,
     }
-    keyed = tuple(Context(key, patience) for key in _keys(features, contexts))
+    keyed = tuple(Context(key, inverse_rate_square) for key in _keys(features, contexts))
     return Mixer(keyed, _keys(features, selectors), **shared | rates)
 
 

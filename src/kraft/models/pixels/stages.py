@@ -90,4 +90,4 @@ def code(
         network.choose_set(
             net, index, hash_key(stage.selectors[index], stage.features, kind << 8 | index)
         )
-    return network.code_exit(net, weights, cursor.coder, buffer, way, cursor.decoding)
+    return network.code_symbol(net, weights, cursor.coder, buffer, way, cursor.decoding)

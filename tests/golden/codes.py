@@ -46,7 +46,7 @@ def _messages(distribution, values=SKEWED, checked=False):
 def _in_vectors(distribution):
     def encode(values):
         """Left alone, the encoder takes vectors only for payloads of over 100 kB."""
-        with mock.patch("kraft.coders.long_messages._TOLERANCE", 0.2):
+        with mock.patch("kraft.coders.messages._TOLERANCE", 0.2):
             payload = coders.encode(values, distribution)
         assert payload[0]
         return payload

@@ -12,7 +12,7 @@ from kraft.coders.distribution import (
     Int32s,
     Shape,
     as_floats,
-    checked_range,
+    range_from,
     spread,
 )
 from kraft.coders.inputs import Values
@@ -34,7 +34,6 @@ class Categorical(Tabulated):
     each is checked and quantised as it is used, so leave them unchanged until then.
     """
 
-    low = 0
     _places = np.zeros(1, np.int64)
     _rows: NDArray[np.floating] | None = None
 
@@ -50,10 +49,9 @@ class Categorical(Tabulated):
         count = shape[-1] if shape else 0
         if not 0 < count <= MAX_ALPHABET:
             raise DistributionError(f"a row of {self._name} needs 1 to {MAX_ALPHABET} numbers")
-        if low:
-            self.low = checked_range(low, low)[0]
-            checked_range(self.low, self.low + count - 1)
-        self.shape, self.high = shape[:-1], self.low + count - 1
+        self.shape = shape[:-1]
+        # A model may make one for each symbol, so the usual `low` skips the checks.
+        self.low, self.high = range_from(low, count) if low else (0, count - 1)
         if array.size == count:
             self._row = array.flatten()
             self._tables = self._only_table = self._tabulate(self._row, 0)
@@ -86,11 +84,11 @@ class Categorical(Tabulated):
             self._refuse_row(row, number)
         return table
 
-    def _intervals(self, symbols: Int32s, layout: Shape) -> tuple[Intervals, int]:
+    def _fill(self, intervals: Intervals, symbols: Int32s, layout: Shape) -> int:
         if self._rows is None:
-            return super()._intervals(symbols, layout)
-        intervals, given = np.empty((len(symbols), 1), np.uint64), self._given(self._rows, layout)
-        return intervals, self._checked(row_intervals(intervals, symbols, given), given)
+            return super()._fill(intervals, symbols, layout)
+        given = self._given(self._rows, layout)
+        return self._checked(row_intervals(intervals, symbols, given), given)
 
     def _read(self, batch: Batch, symbols: Int32s, layout: Shape) -> int:
         if self._rows is None:

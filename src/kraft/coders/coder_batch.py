@@ -1,6 +1,5 @@
 """The states and buffers of a batch of coders, and the checks on every call to one."""
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.coders.batch_steps import LIMIT, OK, Batch, start_all, write_all
+from kraft.coders.batch_steps import LIMIT, OK, write_all
 from kraft.coders.distribution import Distribution, Int32s, Shape
 from kraft.coders.inputs import MAX_SYMBOL, MIN_SYMBOL, Values, as_integers
 from kraft.coders.range_steps import CURSOR, SPAN, WINDOW_BYTES, Buffer, Coder
@@ -48,10 +47,6 @@ def _as_symbols(symbols: Values) -> int | Int32s:
     return array.item() if array.size == 1 else array
 
 
-def _room_for(shape: Shape) -> Int32s:
-    return np.empty(math.prod(shape), np.int32)
-
-
 def written(coder: Coder, buffer: Buffer) -> Buffer:
     """The bytes before a stream's cursor."""
     if len(buffer) < coder.item(CURSOR):
@@ -81,15 +76,11 @@ class CoderBatch:
     def _use(self, buffers: NDArray[np.uint8]) -> None:
         self.buffers = buffers
         self.coder, self.buffer = self.states[0], buffers[0]
-        self._batch: Batch = self.states, buffers, self._every, self.stack
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A deep copy turns views into arrays of their own.
         vars(self).update(state)
         self._use(self.buffers)
-
-    def start(self, decoding: bool) -> None:
-        start_all(self.states, self.buffers, decoding)
 
     def reserve(self, intervals: int) -> None:
         """Make room in every buffer for this many more intervals."""
@@ -144,27 +135,25 @@ class CoderBatch:
     def read_single(self, distribution: Distribution, count: Count) -> Any:
         """Decode from the only stream. A symbol of shape () comes as an int."""
         if shape := shape_of(count, distribution):
-            return self._read(distribution, _room_for(shape), shape, self._batch).reshape(shape)
+            return self._read(distribution, shape, self._every)
         if (table := distribution._only_table) is not None:
             choice = try_read_one(self.coder, self.buffer, self.stack, table)
             if choice >= 0:
                 return distribution.low + choice
-        return self._read(distribution, _room_for(shape), shape, self._batch).item()
+        return self._read(distribution, shape, self._every).item()
 
     def read_batch(self, distribution: Distribution, shape: Count, streams: Values) -> Int32s:
         """Decode each element of the first axis from its own stream."""
         shape = shape_of(shape, distribution) or (len(self._every if streams is None else streams),)
-        batch = self.states, self.buffers, self._choose(streams, shape), self.stack
-        return self._read(distribution, _room_for(shape), shape, batch).reshape(shape)
+        return self._read(distribution, shape, self._choose(streams, shape))
 
-    def _read(
-        self, distribution: Distribution, symbols: Int32s, shape: Shape, batch: Batch
-    ) -> Int32s:
-        before = self.states.copy()
+    def _read(self, distribution: Distribution, shape: Shape, chosen: NDArray[np.int64]) -> Int32s:
+        symbols, before = np.empty(shape, np.int32), self.states.copy()
+        batch = self.states, self.buffers, chosen, self.stack
         try:
-            if distribution._decode(batch, symbols, shape) != OK:
+            if distribution._read(batch, symbols.ravel(), distribution._layout(shape)) != OK:
                 raise TruncatedError(
-                    f"the payload ends before {len(symbols)} more symbols do: it is cut "
+                    f"the payload ends before {symbols.size} more symbols do: it is cut "
                     "short, or it was encoded with another count or other probabilities"
                 )
         except BaseException:

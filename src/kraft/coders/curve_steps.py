@@ -85,9 +85,10 @@ def _start(curves: Curves, weights: Weights, position: int, symbol: int) -> int:
 
 @kernel
 def curve_intervals(intervals: Intervals, symbols: Int32s, curves: Curves, weights: Weights) -> int:
+    _, _, _, low, high = curves
     for position in range(len(symbols)):
         symbol = i64(symbols[position])
-        if not curves[3] <= symbol <= curves[4]:
+        if not low <= symbol <= high:
             return position
         start = _start(curves, weights, position, symbol)
         intervals[position, 0] = pack(start, _start(curves, weights, position, symbol + 1) - start)
@@ -105,24 +106,23 @@ def _guess(curves: Curves, weights: Weights, position: int, slot: int) -> int:
             if _at(weights, position, part, parts) > _at(weights, position, best, parts):
                 best = part
     z = QUANTILES[u64(kinds[u64(best)]), u64(slot) // u64(TOTAL // CELLS)]
-    above = (_at(means, position, best, parts) + (0.5 - low)) + z * _at(
-        scales, position, best, parts
-    )
-    return low + i64(_clamped(above, high - low))
+    mean, scale = _at(means, position, best, parts), _at(scales, position, best, parts)
+    return low + i64(_clamped(mean + (0.5 - low) + z * scale, high - low))
 
 
 @inline
 def _owner(curves: Curves, weights: Weights, position: int, slot: int) -> tuple[int, int, int]:
     """The symbol that owns `slot`, with its start and size: gallop from a guess, then bisect."""
+    _, _, _, low, high = curves
     left = _guess(curves, weights, position, slot)
     right, stride = left + 1, 1
     start, end = _start(curves, weights, position, left), _start(curves, weights, position, right)
     while slot < start or slot >= end or right - left > 1:
         if slot < start:
-            right, end, left = left, start, max(left - stride, curves[3])
+            right, end, left = left, start, max(left - stride, low)
             probe = left
         elif slot >= end:
-            left, start, right = right, end, min(right + stride, curves[4] + 1)
+            left, start, right = right, end, min(right + stride, high + 1)
             probe = right
         else:
             probe = left + right >> 1

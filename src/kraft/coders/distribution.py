@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,8 @@ class Distribution:
     """Whether the symbols in range differ from element to element."""
     _only_table: NDArray[np.int64] | None = None
     """For coders: the table of a distribution that is just one, without an escape."""
+    _intervals_each: tuple[int, ...] = (1,)
+    """How many intervals a symbol gets. Each count is tried until one holds every symbol."""
 
     def costs(self, symbols: Values) -> NDArray[np.float64]:
         """The bits that each symbol takes."""
@@ -73,26 +75,27 @@ class Distribution:
 
     def _encode(self, symbols: Int32s) -> Intervals:
         """For coders: the intervals that stand for the symbols."""
-        flat = symbols.reshape(-1)
-        intervals, fault = self._intervals(flat, self._fit(symbols.shape))
-        if fault != OK:
-            self._refuse_symbol(int(flat[fault]), fault)
-        return intervals
-
-    def _decode(self, batch: Batch, symbols: Int32s, shape: Shape) -> int:
-        """For coders: fill flat symbols that will have `shape`, and return OK or OVERRUN."""
-        return self._read(batch, symbols, shape if shape == self.shape else self._fit(shape))
+        flat, layout = symbols.reshape(-1), self._layout(symbols.shape)
+        for columns in self._intervals_each:
+            intervals = np.empty((len(flat), columns), np.uint64)
+            if (fault := self._fill(intervals, flat, layout)) == OK:
+                return intervals
+        allowed = "its range" if self._ragged else f"the range {self.low} to {self.high}"
+        raise SymbolError(
+            f"symbol {flat[fault]} at position {fault} is outside {allowed}: "
+            "widen the distribution, or clip the symbols"
+        )
 
     @abstractmethod
-    def _intervals(self, symbols: Int32s, layout: Shape) -> tuple[Intervals, int]:
-        """The intervals of flat symbols, and OK or the position of one that is out of range."""
+    def _fill(self, intervals: Intervals, symbols: Int32s, layout: Shape) -> int:
+        """Give flat symbols their intervals. Return OK, or the position of one out of range."""
 
     @abstractmethod
     def _read(self, batch: Batch, symbols: Int32s, layout: Shape) -> int:
-        """As `_decode`, with the shape that `_fit` gave."""
+        """For coders: decode into flat symbols, and return OK or OVERRUN."""
 
-    def _fit(self, shape: Shape) -> Shape:
-        """The layout: the shape to spread the parameters over, for symbols of `shape`."""
+    def _layout(self, shape: Shape) -> Shape:
+        """The shape to spread the parameters over, for symbols of `shape`."""
         own = self.shape
         if own == shape or not own:
             return shape
@@ -108,13 +111,6 @@ class Distribution:
                 f"broadcast to the symbols' shape {shape}"
             )
         return shape
-
-    def _refuse_symbol(self, symbol: int, position: int) -> NoReturn:
-        allowed = "its range" if self._ragged else f"the range {self.low} to {self.high}"
-        raise SymbolError(
-            f"symbol {symbol} at position {position} is outside {allowed}: "
-            "widen the distribution, or clip the symbols"
-        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of shape {self.shape} over {self.low} to {self.high}>"
@@ -132,6 +128,12 @@ def checked_range(low: Any, high: Any, most: int = MAX_ALPHABET) -> tuple[int, i
             f"the range {low} to {high} must hold 1 to {most} symbols that fit in signed 32 bits"
         )
     return low, high
+
+
+def range_from(low: Any, count: int, most: int = MAX_ALPHABET) -> tuple[int, int]:
+    """The bounds of `count` symbols from `low` on."""
+    low = checked_range(low, low)[0]
+    return checked_range(low, low + count - 1, most)
 
 
 def as_floats(values: Values, name: str) -> NDArray[np.floating]:

@@ -20,9 +20,9 @@ from kraft.coders.distribution import (
     Int32s,
     Shape,
     as_floats,
-    checked_range,
     element,
     parameter,
+    range_from,
     spread,
 )
 from kraft.coders.inputs import Values, as_reals
@@ -71,9 +71,8 @@ class Bernoulli(Distribution):
     def _log_weights(self) -> NDArray[np.float64]:
         return np.log2(np.stack([1 - self._unrounded, self._unrounded], -1), dtype=np.float64)
 
-    def _intervals(self, symbols: Int32s, layout: Shape) -> tuple[Intervals, int]:
-        intervals = np.empty((len(symbols), 1), np.uint64)
-        return intervals, _bit_intervals(intervals, symbols, spread(self._probability, layout))
+    def _fill(self, intervals: Intervals, symbols: Int32s, layout: Shape) -> int:
+        return _bit_intervals(intervals, symbols, spread(self._probability, layout))
 
     def _read(self, batch: Batch, symbols: Int32s, layout: Shape) -> int:
         return _read_bits(batch, symbols, spread(self._probability, layout))
@@ -123,12 +122,10 @@ class Uniform(Distribution):
             raise DistributionError(f"the size must be a whole number from 1 to {MAX_UNIFORM}")
         self._sizes = sizes.astype(np.int64)
         self.shape, self._ragged = sizes.shape, sizes.size > 1
-        low = checked_range(low, low)[0]
-        self.low, self.high = checked_range(low, low + largest - 1, MAX_UNIFORM)
+        self.low, self.high = range_from(low, largest, MAX_UNIFORM)
 
-    def _intervals(self, symbols: Int32s, layout: Shape) -> tuple[Intervals, int]:
-        intervals = np.empty((len(symbols), 1), np.uint64)
-        return intervals, _even_intervals(intervals, symbols, spread(self._sizes, layout), self.low)
+    def _fill(self, intervals: Intervals, symbols: Int32s, layout: Shape) -> int:
+        return _even_intervals(intervals, symbols, spread(self._sizes, layout), self.low)
 
     def _read(self, batch: Batch, symbols: Int32s, layout: Shape) -> int:
         return _read_even(batch, symbols, spread(self._sizes, layout), self.low)

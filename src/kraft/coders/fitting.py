@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kraft.coders.curves import GAUSSIAN, LAPLACE, LOGISTIC, Reals
 from kraft.coders.densities import log_density
 from kraft.coders.distribution import MAX_ALPHABET, Distribution
-from kraft.coders.inputs import Values, as_integers, as_reals, as_weights, refuse_strangers
+from kraft.coders.inputs import Values, as_integers, as_reals, as_weights, refuse_symbols
 from kraft.errors import DistributionError
 
 _MAX_ROUNDS = 1000
@@ -55,7 +55,7 @@ def fit_categorical(symbols: Values, alphabet: int | None = None) -> Reals:
     """The share of each symbol from 0 to `alphabet - 1`, or to the highest that occurs."""
     flat = _symbols(symbols)
     limit = MAX_ALPHABET if alphabet is None else alphabet
-    refuse_strangers(flat, (flat < 0) | (flat >= limit), f"is outside 0 to {limit - 1}")
+    refuse_symbols(flat, (flat < 0) | (flat >= limit), f"is outside 0 to {limit - 1}")
     return np.bincount(flat, minlength=alphabet or 0) / len(flat)
 
 

@@ -5,6 +5,7 @@ layers here take integer arrays of the shape (items, channels, ...), and give in
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,18 +50,15 @@ class Coupling(Bijection):
     def __init__(
         self, channels: int | slice | Sequence[int], shift: Callable[[Int32s], Values]
     ) -> None:
-        super().__init__(self._moving(np.subtract), self._moving(np.add))
+        super().__init__(partial(self._move, np.subtract), partial(self._move, np.add))
         self._channels, self._shift = channels, checked_function(shift, "shift")
 
-    def _moving(self, operation: np.ufunc) -> Callable[[Values], Int32s]:
-        def move(values: Values) -> Int32s:
-            array = _with_channels(values).copy()
-            changed = self._changed(array.shape[1])
-            part = array.compress(changed, 1)
-            array[:, changed] = operation(part, self._rounded(array.compress(~changed, 1), part))
-            return array
-
-        return move
+    def _move(self, operation: np.ufunc, values: Values) -> Int32s:
+        array = _with_channels(values).copy()
+        changed = self._changed(array.shape[1])
+        part = array.compress(changed, 1)
+        array[:, changed] = operation(part, self._rounded(array.compress(~changed, 1), part))
+        return array
 
     def _changed(self, count: int) -> NDArray[np.bool_]:
         changed = np.zeros(count, bool)

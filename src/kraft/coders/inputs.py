@@ -107,8 +107,8 @@ def as_flat_symbols(values: Values, name: str = "symbols") -> NDArray[np.integer
     return readonly(as_native_integers(values, name, (np.uint8, np.uint16))).reshape(-1)
 
 
-def refuse_strangers(symbols: NDArray[Any], strange: NDArray[np.bool_], reason: str) -> None:
-    """Name the first symbol that is `strange`, if there is one."""
-    if strange.any():
-        position = int(strange.argmax())
+def refuse_symbols(symbols: NDArray[Any], bad: NDArray[np.bool_], reason: str) -> None:
+    """Name the first symbol that is `bad`, if there is one."""
+    if bad.any():
+        position = int(bad.argmax())
         raise SymbolError(f"symbol {symbols.flat[position]} at position {position} {reason}")

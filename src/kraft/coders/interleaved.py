@@ -17,7 +17,7 @@ from kraft.coders.inputs import (
     as_flat_symbols,
     as_integers,
     as_payload,
-    refuse_strangers,
+    refuse_symbols,
 )
 from kraft.coders.interleaved_steps import FIRST_STATE, MAX_PRECISION, MIN_PRECISION, Words
 from kraft.coders.number_lists import pack_numbers, unpack_numbers
@@ -58,7 +58,7 @@ def count_symbols(
     count_into(copies, flat, _checked_indexes(indexes, len(flat), tables))
     counts: Counts = copies.sum(0)
     if counts[:, -1].any():
-        refuse_strangers(flat, (flat < 0) | (flat >= alphabet), f"is outside 0 to {alphabet - 1}")
+        refuse_symbols(flat, (flat < 0) | (flat >= alphabet), f"is outside 0 to {alphabet - 1}")
     return counts[:, :-1]
 
 
@@ -148,7 +148,7 @@ class InterleavedAns:
         if length < 0:
             column = np.minimum(flat.astype(np.uint32), self.sizes.shape[1])
             entries = self._entries[0 if chosen is None else chosen, column]
-            refuse_strangers(flat, entries >> 16 == 0, "has no slots in its table")
+            refuse_symbols(flat, entries >> 16 == 0, "has no slots in its table")
         end = length + states.nbytes
         buffer[length:end] = states.astype(_STATE).view(np.uint8)
         buffer[end] = LANE_COUNTS.index(lanes)

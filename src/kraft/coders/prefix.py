@@ -13,7 +13,7 @@ from kraft.coders.inputs import (
     as_flat_symbols,
     as_payload,
     as_reals,
-    refuse_strangers,
+    refuse_symbols,
 )
 from kraft.coders.number_lists import pack_numbers, unpack_numbers
 from kraft.coders.prefix_steps import (
@@ -91,7 +91,7 @@ class PrefixCode:
         if bits < 0:
             entries = self._entries[np.minimum(flat.astype(np.uint32), len(self.lengths))]
             reason = "has no codeword: it is out of range, or its probability was zero"
-            refuse_strangers(flat, entries == 0, reason)
+            refuse_symbols(flat, entries == 0, reason)
         return buffer[: (bits + 7) // 8].tobytes()
 
     def decode(self, payload: Payload, count: int) -> NDArray[np.int32]:

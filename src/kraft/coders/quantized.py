@@ -49,9 +49,8 @@ class Quantized(Distribution):
     def _log_weights(self) -> NDArray[np.float64]:
         return log_bins(self._kinds[0], self.mean, self.scale, self.low, self.high) / math.log(2)
 
-    def _intervals(self, symbols: Int32s, layout: Shape) -> tuple[Intervals, int]:
-        intervals = np.empty((len(symbols), 1), np.uint64)
-        return intervals, curve_intervals(intervals, symbols, *self._curves(layout))
+    def _fill(self, intervals: Intervals, symbols: Int32s, layout: Shape) -> int:
+        return curve_intervals(intervals, symbols, *self._curves(layout))
 
     def _read(self, batch: Batch, symbols: Int32s, layout: Shape) -> int:
         return read_by_curves(batch, symbols, *self._curves(layout))
@@ -106,11 +105,10 @@ class Mixture(Quantized):
 
     def _curves(self, layout: Shape) -> tuple[Curves, Weights]:
         def runs(values: NDArray[Any]) -> NDArray[Any]:
-            shared = values.ndim <= 1
-            shape = self._kinds.shape if shared else (*layout, len(self._kinds))
-            return (
-                values if values.shape == shape else np.broadcast_to(values, shape).copy()
-            ).ravel()
+            shape = self._kinds.shape if values.ndim <= 1 else (*layout, len(self._kinds))
+            if values.shape != shape:
+                values = np.broadcast_to(values, shape).copy()
+            return values.ravel()
 
         curves = self._kinds, runs(self.mean), runs(self.scale), self.low, self.high
         return curves, runs(self.weights)

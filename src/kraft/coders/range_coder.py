@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.coders.batch_steps import LIMIT, finish_one
+from kraft.coders.batch_steps import LIMIT, finish_one, start_all
 from kraft.coders.coder_batch import CoderBatch, Count, shape_of, written
 from kraft.coders.distribution import Distribution, Int32s
 from kraft.coders.inputs import Payload, Values, as_payload
@@ -23,7 +23,7 @@ _READ_BYTES = 1 << 16
 
 def _started(contents: Sequence[Buffer], decoding: bool) -> CoderBatch:
     streams = CoderBatch(contents, stack=False)
-    streams.start(decoding)
+    start_all(streams.states, streams.buffers, decoding)
     return streams
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.coders.batch_steps import OK, Batch, Intervals
-from kraft.coders.distribution import Distribution, Int32s, Shape, checked_range, spread
+from kraft.coders.batch_steps import Batch, Intervals
+from kraft.coders.distribution import Distribution, Int32s, Shape, checked_range, range_from, spread
 from kraft.coders.inputs import MAX_SYMBOL, MIN_SYMBOL, Values, as_integers, as_reals
 from kraft.coders.steps import PRECISION, TOTAL
 from kraft.coders.table_steps import (
@@ -32,16 +32,9 @@ class Tabulated(Distribution):
 
     _tables: Tables
     _places: Places
-    _escapes = False
 
-    def _intervals(self, symbols: Int32s, layout: Shape) -> tuple[Intervals, int]:
-        places = spread(self._places, layout)
-        for columns in 1, OUTLIER_INTERVALS:
-            intervals = np.empty((len(symbols), columns), np.uint64)
-            fault = table_intervals(intervals, symbols, self._tables, places)
-            if fault == OK or not self._escapes:
-                break
-        return intervals, fault
+    def _fill(self, intervals: Intervals, symbols: Int32s, layout: Shape) -> int:
+        return table_intervals(intervals, symbols, self._tables, spread(self._places, layout))
 
     def _read(self, batch: Batch, symbols: Int32s, layout: Shape) -> int:
         tables = self._tables
@@ -93,8 +86,7 @@ class IntegerCdf(Tabulated):
         rises = (rows[:, 1:] >= rows[:, :-1]).all() and rows[:, -1].all()
         if not rises or rows[:, 0].any() or rows.max(initial=0) > TOTAL:
             raise DistributionError("a cdf must start at 0, never fall, and end at 1 to 2**32")
-        low = checked_range(low, low)[0]
-        self.low, self.high = checked_range(low, low + rows.shape[1] - 2)
+        self.low, self.high = range_from(low, rows.shape[1] - 1)
         self.shape = array.shape[:-1]
         has_empty = (rows[:, 1:] == rows[:, :-1]).any(1, keepdims=True)
         tables = _tables_of(rows, self.low, TOTAL, has_empty)
@@ -114,7 +106,8 @@ class Indexed(Tabulated):
     _ragged = True
 
     def __init__(self, tables: Tables, places: Places, escapes: bool) -> None:
-        self._tables, self._places, self._escapes = tables, places, escapes
+        self._tables, self._places = tables, places
+        self._intervals_each = (1, OUTLIER_INTERVALS) if escapes else (1,)
         self.shape, self.low, self.high = places.shape, MIN_SYMBOL, MAX_SYMBOL
 
 

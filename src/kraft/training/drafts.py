@@ -22,6 +22,9 @@ _TUNED = (
     "own_rate", "own_boost", "set_rate", "set_boost", "vote_rate", "bias_rate",
     "inverse_rate_linear", "inverse_rate_start", "gate_probability", "gate_length",
 )  # fmt: skip
+_CHANGE_WEIGHTS = {
+    "contexts": 10, "selectors": 3, "matches": 2, "factors": 4, "inverse_rate_square": 1, "other": 1
+}  # fmt: skip
 _SEPARATORS = b", \t;|:"
 _SHUFFLES = (0.02, 0.1, 0.4, 4.0)
 _INVERSE_RATE_SQUARES = (0, 4, 24, 100)
@@ -29,7 +32,7 @@ _INVERSE_RATE_SQUARES = (0, 4, 24, 100)
 
 @dataclass(frozen=True)
 class Draft:
-    """Keys in the notation of recipes, with factors on the rates that suit their number."""
+    """A recipe's keys as text, and factors on the rates that `build_recipe` gives such keys."""
 
     contexts: tuple[str, ...]
     selectors: tuple[str, ...]
@@ -49,14 +52,14 @@ class Draft:
         recipe = build_recipe(
             template, gate_probability=500, slot_bits=bits, classes=tuple(sorted(classes.items()))
         )
+        if len(recipe.recalls) > MAX_RECALLS:
+            return None
         limits = bounds(Recipe)
         numbers: dict[str, Any] = {
             name: min(max(round(getattr(recipe, name) * factor), limits[name][0]), limits[name][1])
             for name, factor in self.factors
         }
-        return (
-            dataclasses.replace(recipe, **numbers) if len(recipe.recalls) <= MAX_RECALLS else None
-        )
+        return dataclasses.replace(recipe, **numbers)
 
 
 def first_drafts(kinds: list[Content]) -> list[Draft]:
@@ -88,35 +91,21 @@ def _changed_list(
 
 def neighbour(draft: Draft, kinds: list[Content], rng: random.Random) -> Draft:
     """`draft` with one random change, which may turn out to be none."""
-    weights = {
-        "contexts": 10,
-        "selectors": 3,
-        "matches": 2,
-        "factors": 4,
-        "inverse_rate_square": 1,
-        "other": 1,
-    }
-    (part,) = rng.choices(list(weights), list(weights.values()))
+    (part,) = rng.choices(list(_CHANGE_WEIGHTS), list(_CHANGE_WEIGHTS.values()))
     if part in _MOST:
-        ranked = [
-            each for kind in kinds for each in enumerate(getattr(TEMPLATES[kind], part).split())
-        ]
-        keys = _changed_list(
-            getattr(draft, part), [key for _, key in sorted(ranked)], _MOST[part], rng
-        )
+        lists = [getattr(TEMPLATES[kind], part).split() for kind in kinds]
+        pool = [key for _, key in sorted(each for keys in lists for each in enumerate(keys))]
+        keys = _changed_list(getattr(draft, part), pool, _MOST[part], rng)
         return dataclasses.replace(draft, **{part: keys})  # type: ignore[arg-type]
     if part == "factors":
         name, factors = rng.choice(_TUNED), dict(draft.factors)
-        factors[name] = factors.get(name, 1) * rng.choice((0.5, 2)) ** (
-            0.25 if name == "inverse_rate_start" else 1
-        )
+        power = 0.25 if name == "inverse_rate_start" else 1
+        factors[name] = factors.get(name, 1) * rng.choice((0.5, 2)) ** power
         return dataclasses.replace(draft, factors=tuple(sorted(factors.items())))
     if part == "inverse_rate_square":
-        inverse_rate_square = rng.choice(_INVERSE_RATE_SQUARES)
-        return dataclasses.replace(
-            draft,
-            contexts=tuple(f"{key.split('/')[0]}/{inverse_rate_square}" for key in draft.contexts),
-        )
+        square = rng.choice(_INVERSE_RATE_SQUARES)
+        contexts = tuple(f"{key.split('/')[0]}/{square}" for key in draft.contexts)
+        return dataclasses.replace(draft, contexts=contexts)
     return rng.choice(
         [
             dataclasses.replace(draft, shuffle=rng.choice(_SHUFFLES)),

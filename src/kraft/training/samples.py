@@ -2,7 +2,7 @@
 
 import heapq
 import random
-from collections import Counter
+import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -35,10 +35,8 @@ def _start_of(sample: Any, length: int) -> bytes:
 def in_parts(samples: Iterable[Any]) -> Iterator[Any]:
     """The samples, with each long one cut into parts, so that all of it is learned from."""
     for sample in samples:
-        if (
-            isinstance(sample, bytes | bytearray | memoryview | np.ndarray | str)
-            and len(sample) > MAX_BYTES
-        ):
+        sliceable = isinstance(sample, bytes | bytearray | memoryview | np.ndarray | str)
+        if sliceable and len(sample) > MAX_BYTES:
             yield from (sample[at : at + MAX_BYTES] for at in range(0, len(sample), MAX_BYTES))
         else:
             yield sample
@@ -84,11 +82,8 @@ def choose_framing(samples: list[bytes]) -> Framing:
     terminator = _NEWLINE if counts[_NEWLINE] * 20 < len(samples) else int(np.argmin(counts))
     end_probability = 65536 * len(samples) // (len(samples) + int(counts[terminator]))
     # The cap keeps a stray terminator inside a record to 8 bits.
-    return Framing(
-        terminator,
-        min(max(end_probability, 1), 65536 - 256),
-        Counter(line_ends).most_common(1)[0][0],
-    )
+    end_probability = min(max(end_probability, 1), 65536 - 256)
+    return Framing(terminator, end_probability, statistics.mode(line_ends))
 
 
 def priming_text(samples: list[bytes], framing: Framing, shuffle: float, seed: int) -> bytes:

@@ -46,9 +46,8 @@ class Outcome:
 
 def tree_for(text: bytes, recipe: Recipe) -> Tree:
     """Any byte may turn up in a record, so each gets a place."""
-    return build_tree(
-        count_bytes(np.frombuffer(text, np.uint8)) * 16 + 1, class_table(recipe.classes)
-    )
+    counts = count_bytes(np.frombuffer(text, np.uint8))
+    return build_tree(counts * 16 + 1, class_table(recipe.classes))
 
 
 def _nanoseconds_per_byte(recipe: Recipe, steps_per_byte: float, bits_per_byte: float) -> float:
@@ -64,7 +63,7 @@ def _thinned(samples: list[bytes], most: int) -> list[bytes]:
     return short[:: 1 + sum(len(sample) + 1 for sample in short) // most]
 
 
-class _Bench:
+class _Scorer:
     """Scores drafts: primes on the earlier samples, and codes the later ones each alone."""
 
     def __init__(self, samples: list[bytes], framing: Framing, seed: int) -> None:
@@ -99,14 +98,14 @@ def search(
     progress: Callable[[float], None],
 ) -> Outcome:
     """Climb from the best of the encoder's recipes. `progress` gets the share that is done."""
-    bench, rng = _Bench(samples, framing, seed), random.Random(seed)
-    kinds = [kind for kind in Content if (kind in TEXT_CONTENTS) == is_text(bench.counts)]
+    scorer, rng = _Scorer(samples, framing, seed), random.Random(seed)
+    kinds = [kind for kind in Content if (kind in TEXT_CONTENTS) == is_text(scorer.counts)]
     drafts, scores = first_drafts(kinds), {}
     deadline, planned = math.inf, seconds * _PLANNED_SHARE
     best, spent, stale = drafts[0], 0.0, 0
     while True:
         pool: OrderedPool[tuple[float, float]] = OrderedPool(threads)
-        results = pool.run_all(functools.partial(bench.score, draft) for draft in drafts)
+        results = pool.run_all(functools.partial(scorer.score, draft) for draft in drafts)
         for draft, (score, cost) in zip(drafts, results, strict=True):
             scores[draft], spent, stale = score, spent + cost, stale + 1
             if score < scores[best]:
@@ -117,8 +116,7 @@ def search(
         if finished or monotonic() > deadline:
             return Outcome(best, len(scores), finished)
         progress(spent / planned)
-        tried = (neighbour(best, kinds, rng) for _ in range(100))
-        drafts = list(
-            itertools.islice((draft for draft in tried if draft not in scores), _TRIALS_AT_ONCE)
-        )
+        nearby = (neighbour(best, kinds, rng) for _ in range(100))
+        untried = (draft for draft in nearby if draft not in scores)
+        drafts = list(itertools.islice(untried, _TRIALS_AT_ONCE))
         stale += not drafts

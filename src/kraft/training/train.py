@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterable
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from kraft.models.kmodel import KModel
@@ -74,22 +75,15 @@ def train(
     kept, count = collect(samples, max_bytes, random.Random(seed))
     framing = choose_framing(kept)
     # The latest tenth plays no part in the search, so that the size it gives is not flattered.
-    cut = len(kept) - max(len(kept) // 10, 1)
-    primer = Primer(
-        kept[:cut],
-        framing,
-        60 * minutes,
-        seed,
-        thread_count(threads),
-        lambda done: tell(done * _SEARCH_SHARE),
-    )
+    cut, workers = len(kept) - max(len(kept) // 10, 1), thread_count(threads)
+    seen, unseen = kept[:cut], kept[cut:]
+    primer = Primer(seen, framing, 60 * minutes, seed, workers, lambda x: tell(x * _SEARCH_SHARE))
 
     def prime(part: list[bytes]) -> tuple[Primed, bytes]:
         return primer.prime(part, lambda _: tell(_SEARCH_SHARE))
 
-    unseen, outcome = kept[cut:], primer.outcome
-    expected = sum(map(len, map(prime(kept[:cut])[0].encode, unseen))) / len(unseen) + CHECK_BYTES
-    raw = sum(map(len, unseen)) / len(unseen)
+    expected = fmean(map(len, map(prime(seen)[0].encode, unseen))) + CHECK_BYTES
+    raw, outcome = fmean(map(len, unseen)), primer.outcome
     primed, body = prime(kept)
     tell(1.0)
     report = Report(count, len(kept), outcome.trials, raw, expected, outcome.repeatable)

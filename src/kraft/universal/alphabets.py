@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kraft.coders.inputs import Values
-from kraft.universal.channel import Channel, Symbols, code_below, code_draws, sum_tree
+from kraft.universal.channel import Channel, Symbols, code_draws, sum_tree
 from kraft.universal.classes import Markov
-from kraft.universal.code import Code
+from kraft.universal.code import Code, TwoPartCode
 from kraft.universal.sequential import KrichevskyTrofimov
 
 
@@ -17,7 +16,7 @@ def naming_bits(alphabet_size: int, used: int) -> float:
     return math.log2(alphabet_size * math.comb(alphabet_size, used))
 
 
-class SparseAlphabet(Code):
+class SparseAlphabet(TwoPartCode):
     """Names the symbols that occur, then codes their ranks by `code` for that smaller alphabet.
 
     The first `order` ranks are sent plainly, and start the chain. A made-up start would put a false
@@ -37,8 +36,8 @@ class SparseAlphabet(Code):
         chain._past[: len(start)] = start
         return self._code(chain)
 
-    def split(self, data: Values) -> tuple[float, float]:
-        if not len(symbols := self._symbols(data)):
+    def _parts(self, symbols: Symbols) -> tuple[float, float]:
+        if not len(symbols):
             return 0.0, 0.0
         ranks = self._occurring(symbols).cumsum(dtype=np.int32) - 1
         used = int(ranks[-1]) + 1
@@ -46,23 +45,14 @@ class SparseAlphabet(Code):
         model_bits, data_bits = self._after(start, used).split(rest)
         return naming_bits(len(ranks), used) + len(start) * math.log2(used) + model_bits, data_bits
 
-    def _bits(self, symbols: Symbols) -> float:
-        return sum(self.split(symbols))
-
     def _transmit(self, channel: Channel, symbols: Symbols) -> None:
         if not len(symbols):
             return
         size, occurring = self.model.alphabet_size, self._occurring(symbols)
         ranks = (occurring.cumsum(dtype=np.int32) - 1)[symbols]
-        line, others = (
-            channel.line(size + 17 * self.model.order + 32),
-            np.array([occurring.sum() - 1], np.int64),
-        )
-        code_below(line, others, np.array([size], np.int64))
-        used = int(others[0]) + 1
-        code_draws(line, occurring, sum_tree(np.array([size - used, used])))
+        used = channel.uniform([occurring.sum() - 1], [size]).item() + 1
+        code_draws(channel.kernel_state(size), occurring, sum_tree(np.array([size - used, used])))
         start, rest = np.split(ranks, [self.model.order])
-        code_below(line, plain := start.astype(np.int64), np.full(len(start), used, np.int64))
-        start[:] = plain
+        start[:] = channel.uniform(start, np.full(len(start), used))
         self._after(start, used)._transmit(channel, rest)
         symbols[:] = np.flatnonzero(occurring)[ranks]

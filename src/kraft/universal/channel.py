@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.coders.inputs import Payload
+from kraft.coders.inputs import Payload, Values
 from kraft.coders.range_coder import RangeDecoder, RangeEncoder
 from kraft.coders.range_steps import LOW, SPAN, Buffer, Coder, narrow, renormalise
 from kraft.errors import CorruptError, TruncatedError
@@ -18,7 +18,7 @@ from kraft.universal.arithmetic import Reals, exp2, log2, log_total
 
 Integers = NDArray[np.int64]
 Symbols = NDArray[np.int32]
-Line = tuple[Coder, Buffer, int]
+State = tuple[Coder, Buffer, int]
 """A channel inside a kernel: the coder, its buffer and the mode."""
 
 MEASURING, ENCODING, DECODING = range(3)
@@ -36,10 +36,16 @@ class Channel:
         self.mode, self._size = mode, memoryview(payload).nbytes  # type: ignore[arg-type]
         self.coder = RangeDecoder(payload) if mode == DECODING else RangeEncoder()
 
-    def line(self, bits: float) -> Line:
+    def kernel_state(self, bits: float) -> State:
         """The argument for a kernel that writes at most about `bits` bits."""
         room = int(bits / 31) + 8 if self.mode == ENCODING else 0
         return (*self.coder.kernel_state(room), self.mode)
+
+    def uniform(self, numbers: Values, limits: Values) -> Integers:
+        """Write `numbers`, each equally likely to be any below its limit, or read as many."""
+        coded, limits = np.array(numbers, np.int64), np.array(limits, np.int64)
+        _code_uniform(self.kernel_state(float(np.log2(limits).sum())), coded, limits)
+        return coded
 
     @property
     def overrun(self) -> bool:
@@ -61,26 +67,25 @@ class Channel:
 
 
 @inline
-def _split(line: Line, share: float, taken: bool) -> bool:
+def _split(state: State, share: float, taken: bool) -> bool:
     """Code whether the side that has `share` of the span is taken."""
-    coder, buffer, mode = line
+    coder, buffer, mode = state
     span = coder[SPAN]
     part = u64(f64(span) * share)
     if mode == DECODING:
         taken = coder[LOW] < part
-    narrow(
-        coder, buffer, u64(0) if taken else part, part if taken else span - part, mode == DECODING
-    )
+    skip, kept = (u64(0), part) if taken else (part, span - part)
+    narrow(coder, buffer, skip, kept, mode == DECODING)
     renormalise(coder, buffer, mode == DECODING)
     return taken
 
 
 @inline
-def _rare(line: Line, bits: float, taken: bool) -> bool:
+def _rare(state: State, bits: float, taken: bool) -> bool:
     """Code whether an event of so many `bits` happens, where that is more than one split holds."""
-    if not _split(line, exp2(-_FLOOR_BITS), taken):
+    if not _split(state, exp2(-_FLOOR_BITS), taken):
         return False
-    coder, buffer, mode = line
+    coder, buffer, mode = state
     while bits > _FLOOR_BITS:
         step = min(bits - _FLOOR_BITS, _FLOOR_BITS)
         span = u64(f64(coder[SPAN]) * exp2(-step) * (1 - 2.0**-50))
@@ -91,60 +96,56 @@ def _rare(line: Line, bits: float, taken: bool) -> bool:
 
 
 @inline
-def choose(line: Line, zero: float, one: float, bit: int) -> int:
+def code_bit(state: State, zero: float, one: float, bit: int) -> int:
     """Write `bit` or read one, and return it. `zero` and `one` weigh its two values."""
-    if line[2] == MEASURING:
+    if state[2] == MEASURING:
         return bit
     rarer, share = i64(one < zero), min(zero, one) / (zero + one)
     if not share > 0:
         return 1 - rarer
     if share >= 2.0**-_FLOOR_BITS:
-        return rarer if _split(line, share, bit == rarer) else 1 - rarer
-    return rarer if _rare(line, min(-log2(share), 1022.0), bit == rarer) else 1 - rarer
+        return rarer if _split(state, share, bit == rarer) else 1 - rarer
+    return rarer if _rare(state, min(-log2(share), 1022.0), bit == rarer) else 1 - rarer
 
 
 @inline
-def choose_by_logs(line: Line, zero: float, one: float, bit: int) -> int:
-    """Like `choose`, from the logarithms of the weights, which may be any distance apart."""
+def code_bit_by_logs(state: State, zero: float, one: float, bit: int) -> int:
+    """Like `code_bit`, from the logarithms of the weights, which may be any distance apart."""
     rarer, gap = i64(one < zero), abs(zero - one)
     if not gap < math.inf:
         return 1 - rarer
     if gap > _FLOOR_BITS:
-        return rarer if _rare(line, gap, bit == rarer) else 1 - rarer
+        return rarer if _rare(state, gap, bit == rarer) else 1 - rarer
     ratio = exp2(-gap)
-    return rarer if _split(line, ratio / (1 + ratio), bit == rarer) else 1 - rarer
+    return rarer if _split(state, ratio / (1 + ratio), bit == rarer) else 1 - rarer
 
 
 @kernel
-def code_index(line: Line, logs: Reals, index: int) -> int:
+def code_index(state: State, logs: Reals, index: int) -> int:
     """Code one index, given the logarithm of each one's weight."""
     low, high = 0, len(logs)
     while high - low > 1:
         middle = (low + high) // 2
         lower, upper = log_total(logs[low:middle]), log_total(logs[middle:high])
-        if choose_by_logs(line, lower, upper, i64(index >= middle)):
-            low = middle
-        else:
-            high = middle
+        bit = code_bit_by_logs(state, lower, upper, i64(index >= middle))
+        low, high = (middle, high) if bit else (low, middle)
     return low
 
 
 @kernel
-def code_below(line: Line, numbers: Integers, limits: Integers) -> None:
-    """Code each number as equally likely to be any below its limit."""
+def _code_uniform(state: State, numbers: Integers, limits: Integers) -> None:
     for place in range(len(numbers)):
         low, high = 0, limits[place]
         while high - low > 1:
             middle = (low + high) // 2
-            if choose(line, f64(middle - low), f64(high - middle), i64(numbers[place] >= middle)):
-                low = middle
-            else:
-                high = middle
+            lower, upper = f64(middle - low), f64(high - middle)
+            bit = code_bit(state, lower, upper, i64(numbers[place] >= middle))
+            low, high = (middle, high) if bit else (low, middle)
         numbers[place] = low
 
 
 @kernel
-def code_draws(line: Line, symbols: Symbols, urn: Reals) -> None:
+def code_draws(state: State, symbols: Symbols, urn: Reals) -> None:
     """Code symbols drawn without replacement, which makes all their orders equally likely.
 
     `urn` is the `sum_tree` of their counts, and is emptied.
@@ -154,7 +155,7 @@ def code_draws(line: Line, symbols: Symbols, urn: Reals) -> None:
         node, half = 1, leaves // 2
         while half:
             bit = i64(symbols[place] & half != 0)
-            node = 2 * node + choose(line, urn[2 * node], urn[2 * node + 1], bit)
+            node = 2 * node + code_bit(state, urn[2 * node], urn[2 * node + 1], bit)
             urn[node], half = urn[node] - 1, half // 2
         symbols[place] = node - leaves
 

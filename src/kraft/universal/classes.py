@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kraft.coders.inputs import Values, as_integers, as_weights, refuse_strangers
+from kraft.coders.inputs import Values, as_integers, as_weights, refuse_symbols
 from kraft.errors import DistributionError, LimitError, SymbolError
 from kraft.support.workers import usable_memory
 from kraft.universal.arithmetic import Reals, ordered_sum
@@ -17,7 +17,7 @@ MAX_ALPHABET = 1 << 16
 MAX_ORDER = 256
 
 
-def whole(value: int, name: str, low: int, high: int) -> int:
+def checked_int(value: int, name: str, low: int, high: int) -> int:
     try:
         number = operator.index(value)
     except TypeError:
@@ -47,7 +47,7 @@ def as_symbols(data: Values, alphabet_size: int) -> Symbols:
     if symbols.ndim != 1:
         raise SymbolError(f"the symbols must form one sequence, not an array of {symbols.shape}")
     outside = symbols.view(np.uint32) >= alphabet_size
-    refuse_strangers(symbols, outside, f"is outside 0 to {alphabet_size - 1}")
+    refuse_symbols(symbols, outside, f"is outside 0 to {alphabet_size - 1}")
     return symbols.copy()
 
 
@@ -88,8 +88,8 @@ class Markov:
     """
 
     def __init__(self, alphabet_size: int, order: int) -> None:
-        self.alphabet_size = whole(alphabet_size, "alphabet's size", 1, MAX_ALPHABET)
-        self.order = whole(order, "order", 0, MAX_ORDER)
+        self.alphabet_size = checked_int(alphabet_size, "alphabet's size", 1, MAX_ALPHABET)
+        self.order = checked_int(order, "order", 0, MAX_ORDER)
         self.contexts: int = self.alphabet_size**self.order
         self._past: Symbols = np.zeros(self.order, np.int32)
         """The symbols that a sequence follows. Only `SparseAlphabet` sets others."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from kraft.coders.inputs import Payload, Values
 from kraft.errors import SymbolError
-from kraft.universal.channel import DECODING, ENCODING, Channel, Symbols
-from kraft.universal.classes import MAX_LENGTH, Markov, as_symbols, whole
+from kraft.universal.channel import DECODING, ENCODING, Channel, State, Symbols
+from kraft.universal.classes import MAX_LENGTH, Markov, as_symbols, checked_int
 
 
 class Code(ABC):
@@ -44,7 +44,7 @@ class Code(ABC):
     def decode(self, payload: Payload, length: int) -> Symbols:
         """The `length` symbols of `payload`, as int32."""
         channel = Channel(DECODING, payload)
-        symbols = np.zeros(whole(length, "length", 0, MAX_LENGTH), np.int32)
+        symbols = np.zeros(checked_int(length, "length", 0, MAX_LENGTH), np.int32)
         self._transmit(channel, symbols)
         channel.finish()
         return symbols
@@ -52,14 +52,14 @@ class Code(ABC):
     def _symbols(self, data: Values) -> Symbols:
         return as_symbols(data, self.model.alphabet_size)
 
-    def _room(self, channel: Channel, symbols: Symbols) -> float:
-        """The bits that `channel` is about to write."""
+    def _reserve(self, channel: Channel, symbols: Symbols) -> State:
+        """The channel's kernel state, with room for `symbols`."""
         bits = self._bits(symbols) if channel.mode == ENCODING else 0.0
         if bits == math.inf:
             raise SymbolError(
                 "every member of the code gives this data probability zero; add one that does not"
             )
-        return bits
+        return channel.kernel_state(bits)
 
     @abstractmethod
     def _bits(self, symbols: Symbols) -> float: ...
@@ -67,3 +67,16 @@ class Code(ABC):
     @abstractmethod
     def _transmit(self, channel: Channel, symbols: Symbols) -> None:
         """Write checked `symbols` to `channel`, or fill them in from it."""
+
+
+class TwoPartCode(Code):
+    """A code that sends a model, and then the data under it."""
+
+    def split(self, data: Values) -> tuple[float, float]:
+        return self._parts(self._symbols(data))
+
+    def _bits(self, symbols: Symbols) -> float:
+        return sum(self._parts(symbols))
+
+    @abstractmethod
+    def _parts(self, symbols: Symbols) -> tuple[float, float]: ...

@@ -1,7 +1,6 @@
 """Codes built on finitely many members of a class: two-part codes and their mixture."""
 
 import math
-from abc import abstractmethod
 
 import numpy as np
 
@@ -15,20 +14,20 @@ from kraft.universal.channel import (
     SLICE,
     Channel,
     Integers,
-    Line,
+    State,
     Symbols,
-    choose_by_logs,
+    code_bit_by_logs,
     code_draws,
     code_index,
     sum_tree,
 )
 from kraft.universal.classes import Counts, Markov, require_memory
-from kraft.universal.code import Code
+from kraft.universal.code import Code, TwoPartCode
 
 
 @kernel
 def _walk(
-    line: Line,
+    state: State,
     symbols: Symbols,
     trees: Reals,
     posterior: Reals,
@@ -48,7 +47,7 @@ def _walk(
                 sides[0, member] = posterior[member] + trees[context, 2 * node, member]
                 sides[1, member] = posterior[member] + trees[context, 2 * node + 1, member]
             bit = i64(symbols[place] & half != 0)
-            node = 2 * node + choose_by_logs(line, log_total(sides[0]), log_total(sides[1]), bit)
+            node = 2 * node + code_bit_by_logs(state, log_total(sides[0]), log_total(sides[1]), bit)
             half //= 2
         symbols[place] = min(node - leaves, size - 1)
         top = -math.inf
@@ -62,26 +61,23 @@ def _walk(
 
 
 def _transmit_by(
-    line: Line, model: Markov, symbols: Symbols, members: Reals, log_prior: Reals
+    state: State, model: Markov, symbols: Symbols, members: Reals, log_prior: Reals
 ) -> None:
     trees, posterior = logs_of(sum_tree(members).transpose(1, 2, 0)), log_prior.copy()
     sides, context = np.empty((2, len(members))), model._first_context()
     for start in range(0, len(symbols), SLICE):
         part = symbols[start : start + SLICE]
-        context = _walk(line, part, trees, posterior, sides, context, members.shape[2])
+        context = _walk(state, part, trees, posterior, sides, context, members.shape[2])
 
 
 class _Listed(Code):
     def __init__(self, model: Markov, parameters: Values, prior: Values = None) -> None:
         super().__init__(model)
         self.parameters = model._members(parameters)
-        weights = (
-            np.ones(len(self.parameters)) if prior is None else as_weights(prior, "prior's weights")
-        )
-        if weights.shape != self.parameters.shape[:1]:
-            raise DistributionError(
-                f"the prior needs a weight for each of {len(self.parameters)} members"
-            )
+        count = len(self.parameters)
+        weights = np.ones(count) if prior is None else as_weights(prior, "prior's weights")
+        if weights.shape != (count,):
+            raise DistributionError(f"the prior needs a weight for each of {count} members")
         self.prior = weights / ordered_sum(weights)
         self._log_prior, self._logs = logs_of(self.prior), logs_of(self.parameters)
 
@@ -102,22 +98,11 @@ class Mixture(_Listed):
         return 0.0 - float(np.logaddexp2.reduce(self._log_prior - self._data_bits(symbols)))
 
     def _transmit(self, channel: Channel, symbols: Symbols) -> None:
-        line = channel.line(self._room(channel, symbols))
-        _transmit_by(line, self.model, symbols, self.parameters, self._log_prior)
+        state = self._reserve(channel, symbols)
+        _transmit_by(state, self.model, symbols, self.parameters, self._log_prior)
 
 
-class _TwoParts(Code):
-    def split(self, data: Values) -> tuple[float, float]:
-        return self._parts(self._symbols(data))
-
-    def _bits(self, symbols: Symbols) -> float:
-        return sum(self._parts(symbols))
-
-    @abstractmethod
-    def _parts(self, symbols: Symbols) -> tuple[float, float]: ...
-
-
-class TwoPart(_Listed, _TwoParts):
+class TwoPart(_Listed, TwoPartCode):
     """Names the best of a list of members, then codes by it. It takes what `Mixture` does."""
 
     def choice(self, data: Values) -> int:
@@ -130,11 +115,10 @@ class TwoPart(_Listed, _TwoParts):
         return 0.0 - float(self._log_prior[best]), float(data_bits[best])
 
     def _transmit(self, channel: Channel, symbols: Symbols) -> None:
-        line = channel.line(self._room(channel, symbols))
-        best = code_index(
-            line, self._log_prior, self.choice(symbols) if channel.mode == ENCODING else 0
-        )
-        _transmit_by(line, self.model, symbols, self.parameters[best : best + 1], np.zeros(1))
+        state = self._reserve(channel, symbols)
+        best = self.choice(symbols) if channel.mode == ENCODING else 0
+        best = code_index(state, self._log_prior, best)
+        _transmit_by(state, self.model, symbols, self.parameters[best : best + 1], np.zeros(1))
 
 
 @kernel
@@ -144,7 +128,7 @@ def _round_rows(steps: Integers, counts: Integers, starts: Integers, total: int)
         apportion(steps[first:stop].reshape(1, -1), counts[first:stop].reshape(1, -1), total)
 
 
-class QuantizedTwoPart(_TwoParts):
+class QuantizedTwoPart(TwoPartCode):
     """Sends every context's probabilities in steps of 1/√n, then codes by them.
 
     The steps are finer only where there would be too few to give one to each symbol.
@@ -155,10 +139,8 @@ class QuantizedTwoPart(_TwoParts):
 
     def _rounded(self, symbols: Symbols) -> tuple[Counts, Integers]:
         seen = self.model._count(symbols)
-        steps = np.empty_like(seen.counts)
-        _round_rows(
-            steps, seen.counts, np.append(seen.starts, len(steps)), self._grid(len(symbols))
-        )
+        steps, edges = np.empty_like(seen.counts), np.append(seen.starts, len(seen.counts))
+        _round_rows(steps, seen.counts, edges, self._grid(len(symbols)))
         return seen, steps
 
     def _parts(self, symbols: Symbols) -> tuple[float, float]:
@@ -182,12 +164,12 @@ class QuantizedTwoPart(_TwoParts):
             seen, steps = self._rounded(symbols)
             table[seen.contexts] = 0
             table[seen.contexts, seen.symbols] = steps
-        line, bars = channel.line(self._room(channel, symbols)), np.arange(size - 1)
+        state, bars = self._reserve(channel, symbols), np.arange(size - 1)
         urn = sum_tree(np.array([grid, size - 1]))
         for row in table:
             # A row is written as stars and bars, and every arrangement of them is equally likely.
             marks = np.zeros(grid + size - 1, np.int32)
             marks[row.cumsum()[:-1] + bars] = 1
-            code_draws(line, marks, urn.copy())
+            code_draws(state, marks, urn.copy())
             row[:] = np.diff(marks.nonzero()[0], prepend=-1, append=len(marks)) - 1
-        _transmit_by(line, self.model, symbols, table[None] / grid, np.zeros(1))
+        _transmit_by(state, self.model, symbols, table[None] / grid, np.zeros(1))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from kraft.coders.inputs import Payload
 from kraft.errors import CorruptError, LimitError, SymbolError
-from kraft.universal.classes import MAX_LENGTH, whole
+from kraft.universal.classes import MAX_LENGTH, checked_int
 
 Take = Callable[[int], int]
 """Reads so many bits as a number, the highest first."""
@@ -65,7 +65,7 @@ class IntegerCode(ABC):
                 raise CorruptError(f"the payload ends before its {count} numbers do")
             return int("0" + digits[position - width : position], 2)
 
-        numbers = [self._read(take) for _ in range(whole(count, "count", 0, MAX_LENGTH))]
+        numbers = [self._read(take) for _ in range(checked_int(count, "count", 0, MAX_LENGTH))]
         if len(digits) - position >= 8 or "1" in digits[position:]:
             raise CorruptError(f"the payload goes on after {count} numbers")
         return numbers
@@ -142,7 +142,7 @@ class Golomb(IntegerCode):
     """
 
     def __init__(self, divisor: int) -> None:
-        self.divisor = whole(divisor, "divisor", 1, 1 << 62)
+        self.divisor = checked_int(divisor, "divisor", 1, 1 << 62)
         self._width = self.divisor.bit_length() - 1
         self._short = (2 << self._width) - self.divisor  # so many remainders need no extra bit
 

@@ -22,13 +22,13 @@ from kraft.universal.channel import (
     SLICE,
     Channel,
     Integers,
-    Line,
+    State,
     Symbols,
     code_draws,
     code_index,
     sum_tree,
 )
-from kraft.universal.classes import MAX_LENGTH, require_memory, whole
+from kraft.universal.classes import MAX_LENGTH, checked_int, require_memory
 from kraft.universal.code import Code
 
 _MAX_ALPHABET = 1 << 24
@@ -57,8 +57,8 @@ def binary_sum(length: int) -> float:
 
 def nml_complexity(alphabet_size: int, length: int) -> float:
     """log2 C(K, n): the least worst-case regret of any code for n symbols from K, in bits."""
-    alphabet_size = whole(alphabet_size, "alphabet's size", 1, _MAX_ALPHABET)
-    length = whole(length, "length", 0, 1 << 62)
+    alphabet_size = checked_int(alphabet_size, "alphabet's size", 1, _MAX_ALPHABET)
+    length = checked_int(length, "length", 0, 1 << 62)
     bits, growth = 0.0, binary_sum(length) - 1
     for size in range(1, alphabet_size):
         bits += math.log1p(growth)
@@ -108,7 +108,7 @@ def _log_masses(letters: int, most: int) -> Reals:
     return masses
 
 
-def _transmit_counts(line: Line, counts: Integers, length: int) -> None:
+def _transmit_counts(state: State, counts: Integers, length: int) -> None:
     parts = [(0, len(counts), length)]
     before = np.append(0, counts.cumsum())
     counts[:] = 0
@@ -121,7 +121,7 @@ def _transmit_counts(line: Line, counts: Integers, length: int) -> None:
                 continue
             middle = (low + high) // 2
             logs = masses(middle - low)[: total + 1] + masses(high - middle)[total::-1]
-            lower = code_index(line, logs, before[middle] - before[low])
+            lower = code_index(state, logs, before[middle] - before[low])
             halves += [(low, middle, lower), (middle, high, total - lower)]
         parts = [part for part in halves if part[2]]
 
@@ -160,9 +160,8 @@ def _likelihoods(size: int, order: int, first: int, length: int) -> Reals:
     contexts = size ** (order if first else min(order, max(length - 1, 0)))
     require_memory(8 * contexts * (size + 1), "the counts", "choose a lower order")
     counts = np.zeros((contexts, size + 1), np.int64)
-    _fill_likelihoods(
-        logs, size, length, first, counts, np.diff(every * logs_of(np.maximum(every, 1)))
-    )
+    gains = np.diff(every * logs_of(np.maximum(every, 1)))
+    _fill_likelihoods(logs, size, length, first, counts, gains)
     return logs
 
 
@@ -174,7 +173,7 @@ class NML(Code):
 
     def complexity(self, length: int) -> float:
         """The regret of every sequence of this length."""
-        length = whole(length, "length", 0, MAX_LENGTH)
+        length = checked_int(length, "length", 0, MAX_LENGTH)
         if self.model.contexts == 1:
             return nml_complexity(self.model.alphabet_size, length)
         return math.log2(np.exp2(self._likelihoods(length)).sum())
@@ -188,10 +187,10 @@ class NML(Code):
 
     def _transmit(self, channel: Channel, symbols: Symbols) -> None:
         size, length = self.model.alphabet_size, len(symbols)
-        line = channel.line(self._room(channel, symbols))
+        state = self._reserve(channel, symbols)
         if self.model.contexts > 1:
             logs, digits = self._likelihoods(length), size ** np.arange(length)
-            symbols[:] = code_index(line, logs, int(symbols @ digits)) // digits % size
+            symbols[:] = code_index(state, logs, int(symbols @ digits)) // digits % size
             return
         remedy = "use SequentialNML or KrichevskyTrofimov"
         if size * length > _MOST_STEPS:
@@ -200,7 +199,7 @@ class NML(Code):
             )
         require_memory(48 * length, "the distribution of the counts", remedy)
         counts = np.bincount(symbols, minlength=size)
-        _transmit_counts(line, counts, length)
+        _transmit_counts(state, counts, length)
         urn = sum_tree(counts)
         for start in range(0, length, SLICE):
-            code_draws(line, symbols[start : start + SLICE], urn)
+            code_draws(state, symbols[start : start + SLICE], urn)

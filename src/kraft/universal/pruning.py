@@ -74,9 +74,7 @@ def prune(
         reached = reached[level.parents]
         ends = reached & ~split
         data_bits += float(estimates[depth][ends].sum())
-        for place, (zeros, ones) in zip(
-            level.places[ends], level.counts[ends].tolist(), strict=True
-        ):
-            leaves[tuple(history[place - depth : place].tolist())] = zeros, ones
+        for place, counts in zip(level.places[ends], level.counts[ends].tolist(), strict=True):
+            leaves[tuple(history[place - depth : place].tolist())] = tuple(counts)
         reached &= split
     return Tree(leaves, float(best[0]) - data_bits, data_bits)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kraft.coders.inputs import Payload, Values, as_reals, refuse_masked, refuse_strangers
+from kraft.coders.inputs import Payload, Values, as_reals, refuse_masked, refuse_symbols
 from kraft.errors import CorruptError, DistributionError, SymbolError
 from kraft.universal.arithmetic import Reals
-from kraft.universal.channel import DECODING, ENCODING, Channel, Integers, code_below
-from kraft.universal.classes import MAX_ALPHABET, MAX_LENGTH, Multinomial, whole
+from kraft.universal.channel import DECODING, ENCODING, Channel, Integers
+from kraft.universal.classes import MAX_ALPHABET, MAX_LENGTH, Multinomial, checked_int
 from kraft.universal.integers import EliasDelta
 from kraft.universal.nml import NML
 
@@ -21,19 +21,12 @@ _LONGEST_NUMBER = 128
 
 
 def as_series(values: Values, name: str) -> Reals:
-    refuse_masked(values)
+    refuse_masked(values)  # as_reals would call this a DistributionError.
     series = np.asarray(as_reals(values, name), np.float64)
     if series.ndim != 1:
         raise SymbolError(f"the {name} must form one series, not an array of {series.shape}")
-    refuse_strangers(series, ~np.isfinite(series), f"of the {name} is not finite; drop or fill it")
+    refuse_symbols(series, ~np.isfinite(series), f"of the {name} is not finite; drop or fill it")
     return series
-
-
-def transmit_below(channel: Channel, numbers: Values, limits: Values) -> Integers:
-    """Write `numbers`, each equally likely to be any below its limit, or read as many."""
-    coded, limits = np.array(numbers, np.int64), np.array(limits, np.int64)
-    code_below(channel.line(float(np.log2(limits).sum())), coded, limits)
-    return coded
 
 
 def _codeword(number: int) -> str:
@@ -50,14 +43,14 @@ def transmit_signed(channel: Channel, numbers: Sequence[int]) -> list[int]:
     def take(width: int) -> int:
         if width > _LONGEST_NUMBER or channel.overrun:
             raise CorruptError("the payload is damaged: a parameter is too large")
-        digits = transmit_below(channel, [0] * width, [2] * width)
+        digits = channel.uniform([0] * width, [2] * width)
         return int("0" + "".join(map(str, digits)), 2)
 
     if channel.mode == DECODING:
         folded = [EliasDelta()._read(take) for _ in numbers]
         return [-(each // 2) if each & 1 else each // 2 for each in folded]
     digits = [int(digit) for number in numbers for digit in _codeword(number)]
-    transmit_below(channel, digits, [2] * len(digits))
+    channel.uniform(digits, [2] * len(digits))
     return list(numbers)
 
 
@@ -88,7 +81,7 @@ class RealCode(ABC):
     def decode(self, payload: Payload, length: int) -> Reals:
         """The `length` values, rounded to the precision."""
         channel = Channel(DECODING, payload)
-        steps = np.zeros(whole(length, "length", 0, MAX_LENGTH), np.int64)
+        steps = np.zeros(checked_int(length, "length", 0, MAX_LENGTH), np.int64)
         if length:
             self._transmit(channel, steps)
         channel.finish()
@@ -97,7 +90,7 @@ class RealCode(ABC):
     def _steps(self, values: Values) -> Integers:
         series = as_series(values, "values")
         reason = "is over 2**50 times the precision; choose a coarser one"
-        refuse_strangers(series, np.abs(series) / LARGEST > self.precision, reason)
+        refuse_symbols(series, np.abs(series) / LARGEST > self.precision, reason)
         return np.rint(series / self.precision).astype(np.int64)
 
     @abstractmethod
@@ -116,7 +109,7 @@ class Histogram(RealCode):
 
     def __init__(self, bins: int, precision: float) -> None:
         super().__init__(precision)
-        self.bins = whole(bins, "number of bins", 1, MAX_ALPHABET)
+        self.bins = checked_int(bins, "number of bins", 1, MAX_ALPHABET)
 
     def _edges(self, least: int, span: int) -> Integers:
         bins = min(self.bins, span + 1)
@@ -137,6 +130,6 @@ class Histogram(RealCode):
         if not -LARGEST <= least <= least + span <= LARGEST:
             raise CorruptError("the payload is damaged: its range is impossible")
         edges = self._edges(least, span)
-        bins = (np.searchsorted(edges[1:-1], steps, "right")).astype(np.int32)
+        bins = np.searchsorted(edges[1:-1], steps, "right").astype(np.int32)
         NML(Multinomial(len(edges) - 1))._transmit(channel, bins)
-        steps[:] = edges[bins] + transmit_below(channel, steps - edges[bins], np.diff(edges)[bins])
+        steps[:] = edges[bins] + channel.uniform(steps - edges[bins], np.diff(edges)[bins])

@@ -15,15 +15,8 @@ from kraft.coders.range_coder import RangeDecoder
 from kraft.errors import CorruptError, DistributionError
 from kraft.universal.arithmetic import Reals, ordered_sum
 from kraft.universal.channel import DECODING, Channel, Integers
-from kraft.universal.classes import require_memory, whole
-from kraft.universal.reals import (
-    LARGEST,
-    RealCode,
-    as_series,
-    signed_bits,
-    transmit_below,
-    transmit_signed,
-)
+from kraft.universal.classes import checked_int, require_memory
+from kraft.universal.reals import LARGEST, RealCode, as_series, signed_bits, transmit_signed
 
 MAX_DEGREE = 64
 _LEAST_EXPONENT, _EXPONENTS = -8, 64
@@ -118,7 +111,7 @@ class Polynomial(RealCode):
 
     def __init__(self, degree: int, precision: float, x: Values = None) -> None:
         super().__init__(precision)
-        self.degree = whole(degree, "degree", 0, MAX_DEGREE)
+        self.degree = checked_int(degree, "degree", 0, MAX_DEGREE)
         self._x = None if x is None else as_series(x, "points x").copy()
 
     def fitted(self, values: Values) -> Reals:
@@ -160,21 +153,18 @@ class Polynomial(RealCode):
 
     def _transmit(self, channel: Channel, steps: Integers) -> None:
         basis, length = self._basis(len(steps)), len(steps)
-        fit = (
-            _Fit(0, 0, [0] * len(basis))
-            if channel.mode == DECODING
-            else self._best(steps, basis)[0]
-        )
+        blank = _Fit(0, 0, [0] * len(basis))
+        fit = blank if channel.mode == DECODING else self._best(steps, basis)[0]
         limits = _EXPONENTS, _fractions(length)
-        exponent, fraction = transmit_below(channel, [fit.exponent, fit.fraction], limits).tolist()
+        exponent, fraction = channel.uniform([fit.exponent, fit.fraction], limits).tolist()
         noise = _Noise(_Fit(exponent, fraction, transmit_signed(channel, fit.multiples)), basis)
-        (reach,) = transmit_below(channel, [noise.reach(steps)], [_REACHES]).tolist()
+        (reach,) = channel.uniform([noise.reach(steps)], [_REACHES]).tolist()
         high, low = np.divmod(steps - noise.centres, 1 << noise.shift)
         if isinstance(channel.coder, RangeDecoder):
             high[:] = channel.coder.decode(noise.distribution(reach), length)
         else:
             channel.coder.encode(high, noise.distribution(reach))
-        low = transmit_below(channel, low, np.full(length, 1 << noise.shift))
+        low = channel.uniform(low, np.full(length, 1 << noise.shift))
         steps[:] = noise.centres + (high << noise.shift) + low
         if np.abs(steps).max() > LARGEST:
             raise CorruptError("the payload is damaged: a value is too large")

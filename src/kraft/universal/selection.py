@@ -8,7 +8,7 @@ import numpy as np
 
 from kraft.coders.inputs import Values
 from kraft.universal.alphabets import SparseAlphabet, naming_bits
-from kraft.universal.classes import MAX_ALPHABET, MAX_ORDER, Markov, as_symbols, whole
+from kraft.universal.classes import MAX_ALPHABET, MAX_ORDER, Markov, as_symbols, checked_int
 from kraft.universal.code import Code
 from kraft.universal.reals import Histogram, RealCode, as_series
 from kraft.universal.regression import MAX_DEGREE, Polynomial
@@ -72,7 +72,7 @@ def select_markov_order(
         size, used = len(counts), int(np.count_nonzero(counts)) or len(counts)
     else:
         size = used = alphabet_size
-    orders = range(whole(max_order, "highest order", 0, MAX_ORDER) + 1)
+    orders = range(checked_int(max_order, "highest order", 0, MAX_ORDER) + 1)
     models = [Markov(size, order) for order in orders]
     codes = [code(each) if used == size else SparseAlphabet(each, code) for each in models]
     ranking = Ranking("order", enumerate(codes), symbols)
@@ -89,13 +89,13 @@ def select_polynomial_degree(
     values: Values, max_degree: int = 10, *, precision: float, x: Values = None
 ) -> Ranking:
     """Rank the degrees from 0 up, for `values` at the points `x`."""
-    degrees = range(whole(max_degree, "highest degree", 0, MAX_DEGREE) + 1)
+    degrees = range(checked_int(max_degree, "highest degree", 0, MAX_DEGREE) + 1)
     codes = [(degree, Polynomial(degree, precision, x)) for degree in degrees]
     return Ranking("degree", codes, as_series(values, "values"))
 
 
 def select_histogram_bins(values: Values, max_bins: int = 100, *, precision: float) -> Ranking:
     """Rank the numbers of equal bins from 1 up."""
-    counts = range(1, whole(max_bins, "highest number of bins", 1, _MOST_BINS) + 1)
+    counts = range(1, checked_int(max_bins, "highest number of bins", 1, _MOST_BINS) + 1)
     codes = [(bins, Histogram(bins, precision)) for bins in counts]
     return Ranking("bins", codes, as_series(values, "values"))

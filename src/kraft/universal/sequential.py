@@ -18,9 +18,9 @@ from kraft.universal.channel import (
     SLICE,
     Channel,
     Integers,
-    Line,
+    State,
     Symbols,
-    choose,
+    code_bit,
     sum_tree,
 )
 from kraft.universal.classes import Counts, Markov, require_memory
@@ -66,7 +66,7 @@ def _shtarkov(count: int) -> float:
 
 @kernel
 def _walk(
-    line: Line,
+    state: State,
     history: Symbols,
     start: int,
     stop: int,
@@ -77,17 +77,18 @@ def _walk(
     links: Links,
     earned: Reals,
     path: Links,
-) -> float:
-    """Code the symbols that follow the first `order` in `history`, and return their bits.
+    used: int,
+) -> tuple[float, int]:
+    """Code the symbols after the first `order` in `history`. Return their bits and nodes in use.
 
-    Node 0 stands for every empty subtree. `path[0]` is the number of nodes in use.
+    Node 0 stands for every empty subtree.
     """
     leaves, bits = len(prior) // 2, 0.0
     for place in range(start, stop):
         slot = _find_slot(table, history, place, order)
         if not table[slot, 0]:
-            table[slot, 0], table[slot, 1], path[0] = path[0], place, path[0] + 1
-        node, branch, half, depth, probability = table[slot, 0], 1, leaves // 2, 1, 1.0
+            table[slot, 0], table[slot, 1], used = used, place, used + 1
+        node, branch, half, depth, probability = table[slot, 0], 1, leaves // 2, 0, 1.0
         # The plug-in code shares one count among the symbols that it has not seen.
         share = 1 / max(prior[1] - links[node, _SEEN], 1.0) if rule == _PLUG_IN else 1.0
         path[depth] = node
@@ -96,20 +97,20 @@ def _walk(
             if rule == _PLUG_IN:
                 zero, one = zero - links[links[node, 0], _SEEN], one - links[links[node, 1], _SEEN]
             zero, one = zero * share + earned[links[node, 0]], one * share + earned[links[node, 1]]
-            bit = choose(line, zero, one, i64(history[place + order] & half != 0))
+            bit = code_bit(state, zero, one, i64(history[place + order] & half != 0))
             probability *= (one if bit else zero) / (zero + one)
             if not links[node, bit]:
-                links[node, bit], path[0] = path[0], path[0] + 1
+                links[node, bit], used = used, used + 1
             node, branch, half, depth = links[node, bit], 2 * branch + bit, half // 2, depth + 1
             path[depth] = node
         history[place + order], count = branch - leaves, i64(links[node, _COUNT])
         gain = _shtarkov(count + 1) - _shtarkov(count) if rule == _NORMALISED else 1.0
         links[node, _COUNT] += 1
-        for step in range(1, depth + 1):
+        for step in range(depth + 1):
             earned[u64(path[step])] += gain
             links[u64(path[step]), _SEEN] += count == 0
         bits -= math.log2(probability)
-    return bits
+    return bits, used
 
 
 class _Sequential(Code):
@@ -132,12 +133,14 @@ class _Sequential(Code):
         size = 20 * nodes + 32 * contexts if nodes <= _MAX_NODES else 1 << 62
         require_memory(size, f"the counts of {self.model}", "choose a lower order or less data")
         table = np.zeros((2 << contexts.bit_length(), 2), np.int32)
-        trees = prior, table, np.zeros((nodes, 3), np.int32), np.zeros(nodes), np.ones(20, np.int32)
-        history, bits = np.concatenate([self.model._past, symbols]), 0.0
+        links, path = np.zeros((nodes, 3), np.int32), np.empty(depth + 1, np.int32)
+        trees = prior, table, links, np.zeros(nodes), path
+        history, bits, used = np.concatenate([self.model._past, symbols]), 0.0, 1
         for start in range(0, length, SLICE):
             stop = min(start + SLICE, length)
-            line = channel.line(96 * (stop - start))
-            bits += _walk(line, history, start, stop, order, self._rule, *trees)
+            state = channel.kernel_state(96 * (stop - start))
+            cost, used = _walk(state, history, start, stop, order, self._rule, *trees, used)
+            bits += cost
         symbols[:] = history[order:]
         return bits
 
@@ -197,8 +200,8 @@ class Dirichlet(_Sequential):
         return self._bits_of(self.model._count(symbols))
 
     def _bits_of(self, seen: Counts) -> float:
-        whole = _log_rising(self._weights.sum(keepdims=True), seen.totals, seen.totals)
-        return max(whole - _log_rising(self._weights, seen.symbols, seen.counts), 0.0)
+        totals = _log_rising(self._weights.sum(keepdims=True), seen.totals, seen.totals)
+        return max(totals - _log_rising(self._weights, seen.symbols, seen.counts), 0.0)
 
 
 class Laplace(Dirichlet):

@@ -16,8 +16,8 @@ from kraft.errors import DistributionError, LimitError
 from kraft.jit import i64, inline, kernel, u64
 from kraft.jit.lanes import prefetch
 from kraft.universal.arithmetic import Reals
-from kraft.universal.channel import MEASURING, Channel, Integers, Line, Symbols, choose
-from kraft.universal.classes import MAX_ORDER, Markov, spare_memory, whole
+from kraft.universal.channel import MEASURING, Channel, Integers, State, Symbols, code_bit
+from kraft.universal.classes import MAX_ORDER, Markov, checked_int, spare_memory
 from kraft.universal.code import Code
 from kraft.universal.pruning import Tree, prune
 
@@ -67,12 +67,8 @@ def _learn(
         node = nodes[u64(path[depth])]
         node[u64(bit)] += 1
         if depth < len(probabilities) - 1:
-            odds = (
-                node[_ODDS]
-                * probabilities[depth, u64(bit)]
-                / probabilities[depth + 1, u64(2 + bit)]
-            )
-            odds = min(max(odds, 1 / limit), limit)
+            own, longer = probabilities[depth, u64(bit)], probabilities[depth + 1, u64(2 + bit)]
+            odds = min(max(node[_ODDS] * own / longer, 1 / limit), limit)
             node[_ODDS] = _kept_in_range(odds, node[_ODDS], spills, path[depth])
 
 
@@ -92,7 +88,7 @@ def _follow(
 
 @kernel
 def _walk(
-    line: Line,
+    state: State,
     symbols: Symbols,
     learning: bool,
     width: int,
@@ -117,7 +113,7 @@ def _walk(
             bit = i64(symbols[place] >> shift & 1)
             if learning:
                 _predict(nodes, path, probabilities, alpha)
-                bit = choose(line, probabilities[0, 2], probabilities[0, 3], bit)
+                bit = code_bit(state, probabilities[0, 2], probabilities[0, 3], bit)
                 probability *= probabilities[0, 2 + bit]
                 _learn(nodes, spills, path, probabilities, bit, limit)
             symbol = 2 * symbol + bit
@@ -153,7 +149,7 @@ class ContextTreeWeighting(Code):
         limit: float = math.inf,
         odds: float = 1.0,
     ) -> None:
-        super().__init__(Markov(alphabet_size, whole(depth, "depth", 0, MAX_ORDER)))
+        super().__init__(Markov(alphabet_size, checked_int(depth, "depth", 0, MAX_ORDER)))
         size = self.model.alphabet_size
         if size & size - 1:
             raise DistributionError(f"the alphabet's size must be a power of two, not {size}")
@@ -191,8 +187,8 @@ class ContextTreeWeighting(Code):
         for number, part in enumerate([self._past.copy(), *parts]):
             if min(full, used + len(part) * width * (depth + 1)) > room:
                 raise LimitError("the context tree would not fit in memory; choose a lower depth")
-            line = channel.line(64 * width * len(part))
-            cost, used = _walk(line, part, number > 0, width, self._settings, *tree, used)
+            state = channel.kernel_state(64 * width * len(part))
+            cost, used = _walk(state, part, number > 0, width, self._settings, *tree, used)
             bits += cost
         return bits
 

@@ -1,7 +1,9 @@
 """The page is small and self-contained, and the data in it stays text."""
 
 import base64
+import dataclasses
 import io
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -13,6 +15,7 @@ from weights import tar_of
 import kraft
 from kraft.explanation import page, pictures, profiles
 from kraft.formats import rasters
+from kraft.models.costs import Part
 
 MARKUP = '</pre></title></svg><script>alert(1)</script><img src="x" onerror="x">&amp;<!--'
 TAGS = """html head meta title style body h1 h2 h3 p div svg line text rect span b i bdi small
@@ -81,3 +84,22 @@ def test_long_text_and_many_images_are_shown_in_part(monkeypatch):
     images = Page(kraft.explain(many)).images()
     assert len(images) == 2 * pictures.MAX_PICTURES
     assert sum(each.width * each.height for each in images) <= 2 * 2000
+
+
+def test_the_costliest_parts_are_shown_and_their_names_stay_text():
+    name = "<b onclick=x>\x1b[2J"
+    parts = [Part(f"column {bits}", "integers", 4, 8.0 * bits) for bits in range(1000)]
+    parts += [Part(name, f"given {name}" * 1000, 3200, 8000.0), Part("empty", "text", 0, 8000.0)]
+    found = kraft.explain(b"text")
+    found.pieces[0] = dataclasses.replace(found.pieces[0], parts=tuple(parts))
+    shown = Page(found)
+    assert not [each for each, _ in shown.attributes if each.startswith("on")]
+    for output in shown.text, str(found):
+        assert output.replace("\n", "").isprintable()
+        assert "2.500 bits a row; given <b onclick=x>\\x1b[2J" in output
+        assert output.count("onclick") < 10
+        assert re.findall(r"column (\d{3})", output) == [str(n) for n in range(962, 1000)]
+        assert re.search(rf"\(962 others\)[ -]*{sum(range(962)):,}", output)
+    listed = found.to_dict()["pieces"][0]["parts"]
+    assert len(listed) == 1002
+    assert (listed[1000]["name"], listed[1000]["bits_per_row"]) == (name, 2.5)

@@ -1,8 +1,6 @@
-"""Small copies of images and of their costs, and the PNG files that show them."""
+"""Small copies of images and of their costs."""
 
 import math
-import struct
-import zlib
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,6 @@ from numpy.typing import NDArray
 
 from kraft.explanation.findings import Picture
 from kraft.models.costs import Raster
-from kraft.models.piece import Bytes
 
 MAX_PICTURES = 8
 MAX_PIXELS = 800_000
@@ -60,43 +57,23 @@ class Gallery:
 
     def __init__(self) -> None:
         self.pictures: list[Picture] = []
-        self._strips = 0
+        self._strips = 0  # How many the last picture was made of, if more may follow.
 
     def add(self, name: str, raster: Raster, size: int) -> None:
         """A large image comes in strips, which are put back together."""
         kept, strips, self._strips = self.pictures, self._strips, 0
         areas = [each.width * each.height for each in kept]
         is_strip = size >= _SMALLEST_STRIP
-        if (
-            len(kept) == MAX_PICTURES
-            and raster.bits.size <= min(areas)
-            and not (strips and is_strip)
-        ):
+        may_continue, is_full = is_strip and strips > 0, len(kept) == MAX_PICTURES
+        if is_full and not may_continue and raster.bits.size <= min(areas):
             return
         picture = _picture(name, raster)
-        if is_strip and 0 < strips < _MOST_STRIPS and _continues(kept[-1], picture):
+        if may_continue and strips < _MOST_STRIPS and _continues(kept[-1], picture):
             above, self._strips = kept.pop(), strips
             colours = np.concatenate([above.colours, picture.colours])
             bits = np.concatenate([above.bits, picture.bits])
             picture = Picture(name, above.width, above.height + picture.height, colours, bits)
-        elif len(kept) == MAX_PICTURES:
+        elif is_full:
             del kept[areas.index(min(areas))]
         kept.append(picture)
         self._strips += is_strip
-
-
-def as_png(pixels: Bytes, palette: bytes = b"") -> bytes:
-    """A file for pixels of shape (height, width, 1 or 3), each row as its change from the last."""
-    height, width, channels = pixels.shape
-    rows = np.diff(pixels.reshape(height, -1), axis=0, prepend=np.uint8(0))
-    colour_type = 3 if palette else channels - 1
-    chunks = {
-        b"IHDR": struct.pack(">IIBB3x", width, height, 8, colour_type),
-        **({b"PLTE": palette} if palette else {}),
-        b"IDAT": zlib.compress(np.insert(rows, 0, 2, axis=1).tobytes()),
-        b"IEND": b"",
-    }
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4)
-        for kind, body in chunks.items()
-    )

@@ -54,7 +54,7 @@ class Profile:
     def add(
         self, position: int, bits: Bits, owners: NDArray[Any], models: list[tuple[str, bool]]
     ) -> None:
-        """Take a block. `owners` gives each byte's index in `models`: a name, and if it meters."""
+        """Take a block. `owners` indexes `models`: each a name, and whether its costs are exact."""
         stop = position + len(bits)
         starts = np.arange(-(position % self.cell), len(bits), self.cell).clip(0)
         cells = bits if self.cell == 1 else np.add.reduceat(bits, starts)
@@ -62,12 +62,12 @@ class Profile:
         middles = (self._edges[:-1] + self._edges[1:]) // 2
         for index in np.flatnonzero((position <= middles) & (middles < stop)):
             self._models[index] = models[owners[middles[index] - position]][0]
-        metered = np.array([each for _, each in models])
+        exact = np.array([each for _, each in models])
         for window, kept in self._windows:
             first, last = max(window.start, position), min(window.stop, stop)
             if first < last:
                 own = slice(first - position, last - position)
-                known = np.where(metered[owners[own]], bits[own], np.nan)
+                known = np.where(exact[owners[own]], bits[own], np.nan)
                 kept[first - window.start : last - window.start] = known
 
     def bits_in(self, start: int, stop: int) -> float:

@@ -53,7 +53,7 @@ class Explanation(Findings):
                 "cost": each.cost,
                 "members": list(each.members),
                 "pieces": list(map(piece, each.pieces)),
-                "parts": list(map(dataclasses.asdict, each.parts)),
+                "parts": [vars(x) | {"bits_per_row": x.bits / max(x.rows, 1)} for x in each.parts],
             }
 
         def view(each: View) -> dict[str, Any]:

@@ -4,12 +4,14 @@ import base64
 import itertools
 import math
 import re
+import struct
+import zlib
 from html import escape
 
 import numpy as np
 
 from kraft.explanation.findings import Excerpt, Picture
-from kraft.explanation.pictures import as_png
+from kraft.models.piece import Bytes
 
 _STEPS = 0.25, 0.5, 1, 2, 4, 6, 8
 _UNMEASURED = len(_STEPS) + 1
@@ -48,6 +50,23 @@ def shaded_text(excerpt: Excerpt, most: int) -> str:
     )
 
 
+def _png(pixels: Bytes, palette: bytes = b"") -> bytes:
+    """A file for pixels of shape (height, width, 1 or 3), each row as its change from the last."""
+    height, width, channels = pixels.shape
+    rows = np.diff(pixels.reshape(height, -1), axis=0, prepend=np.uint8(0))
+    colour_type = 3 if palette else channels - 1
+    chunks = {
+        b"IHDR": struct.pack(">IIBB3x", width, height, 8, colour_type),
+        **({b"PLTE": palette} if palette else {}),
+        b"IDAT": zlib.compress(np.insert(rows, 0, 2, axis=1).tobytes()),
+        b"IEND": b"",
+    }
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4)
+        for kind, body in chunks.items()
+    )
+
+
 def _image(png: bytes, text: str) -> str:
     return f'<img alt="{text}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
 
@@ -58,11 +77,11 @@ def shaded_picture(picture: Picture) -> str:
     shades = (picture.bits * (63 / top)).clip(0, 63).astype(np.uint8)
     stops = np.linspace(0, 63, len(_RAMP))
     palette = np.stack([np.interp(range(64), stops, each) for each in zip(*_RAMP, strict=True)], 1)
-    costs = as_png(shades[..., None], palette.astype(np.uint8).tobytes())
+    costs = _png(shades[..., None], palette.astype(np.uint8).tobytes())
     gradient = ",".join(f"rgb{each}" for each in _RAMP)
     return (
         f'<div class="pair{" small" * (max(shades.shape) < 256)}">'
-        f"{_image(as_png(picture.colours), 'The image')}{_image(costs, 'Its costs')}</div>"
+        f"{_image(_png(picture.colours), 'The image')}{_image(costs, 'Its costs')}</div>"
         '<p class="key scale"><span>bits for each pixel</span><span>0</span>'
         f'<span class="ramp" style="background:linear-gradient(90deg,{gradient})"></span>{top}+</p>'
     )

@@ -8,9 +8,8 @@ from kraft.explanation.findings import Baseline, Findings, MemberCost, Piece, Vi
 from kraft.models.costs import Part, counted
 from kraft.support.text import printable
 
-_MOST_PIECES, _MOST_INNER_PIECES, _MOST_MEMBERS, _MOST_NAMES = 12, 6, 12, 3
-_MOST_PARTS = 100
-_LONGEST_NAME = 48
+_MOST_PIECES, _MOST_INNER_PIECES, _MOST_PARTS, _MOST_MEMBERS, _MOST_NAMES = 12, 6, 40, 12, 3
+_LONGEST_NAME, _LONGEST_DETAIL = 48, 160
 
 
 class Row(NamedTuple):
@@ -31,10 +30,10 @@ class Table(NamedTuple):
         widths = [max(map(len, each)) for each in zip(*(row.cells for row in rows), strict=True)]
         left, lines = max(map(len, labels)), []
         for label, row in zip(labels, rows, strict=True):
-            lines.append(
-                "  ".join([label.ljust(left), *map(str.rjust, row.cells, widths)]).rstrip()
-            )
-            lines += ["  " * row.depth + f"  ({row.note})"] * bool(row.note)
+            cells = label.ljust(left), *map(str.rjust, row.cells, widths)
+            lines.append("  ".join(cells).rstrip())
+            if row.note:
+                lines.append("  " * row.depth + f"  ({row.note})")
         return "\n".join(lines)
 
 
@@ -48,7 +47,7 @@ def rate(bits: float, size: int) -> str:
     return f"{max(bits, 0.0) / size:.3f}" if size else ""
 
 
-def _summed(parts: Iterable[Part]) -> tuple[Part, ...]:
+def _by_name(parts: Iterable[Part]) -> tuple[Part, ...]:
     """Those of one name are joined, under the detail of the first."""
     found: dict[str, Part] = {}
     for each in parts:
@@ -57,21 +56,22 @@ def _summed(parts: Iterable[Part]) -> tuple[Part, ...]:
     return tuple(found.values())
 
 
+def _sums(pieces: Sequence[Piece]) -> dict[str, Any]:
+    names = "size", "description", "data", "overhead"
+    return {name: sum(getattr(each, name) for each in pieces) for name in names}
+
+
 def _joined(pieces: Sequence[Piece], model: str) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
-    sums: dict[str, Any] = {
-        name: sum(getattr(each, name) for each in pieces)
-        for name in ("size", "description", "data", "overhead")
-    }
     return dataclasses.replace(
         pieces[0],
         model=model,
         detail=counted(len(pieces), "piece"),
         members=tuple(dict.fromkeys(name for each in pieces for name in each.members)),
         pieces=tuple(inner for each in pieces for inner in each.pieces),
-        parts=_summed(part for each in pieces for part in each.parts),
-        **sums,
+        parts=_by_name(part for each in pieces for part in each.parts),
+        **_sums(pieces),
     )
 
 
@@ -83,7 +83,7 @@ def _few(pieces: Sequence[Piece], most: int) -> Sequence[Piece]:
     return [_joined([each for each in pieces if each.model == model], model) for model in models]
 
 
-def _cells(size: int, description: int, data: int, overhead: int) -> list[str]:
+def _cells(size: int = 0, description: int = 0, data: int = 0, overhead: int = 0) -> list[str]:
     cost = description + data + overhead
     numbers = (f"{each:,}" if each else "-" for each in (size, description, data, overhead, cost))
     return [*numbers, rate(8 * cost, size)]
@@ -95,26 +95,39 @@ def _note(piece: Piece) -> str:
     return "; ".join(filter(None, [printable(piece.detail), ", ".join(names)]))
 
 
+def _part_rows(parts: Sequence[Part], depth: int) -> Iterator[Row]:
+    """The costliest parts in their own order, and one row for the others."""
+    ranked = sorted(range(len(parts)), key=lambda index: -parts[index].bits)
+    for part in (parts[index] for index in sorted(ranked[:_MOST_PARTS])):
+        detail = printable(part.detail)
+        if len(detail) > _LONGEST_DETAIL:
+            detail = detail[: _LONGEST_DETAIL - 3] + "..."
+        note = f"{rate(part.bits, max(part.rows, 1))} bits a row; {detail}"
+        yield Row(short(part.name), _cells(data=round(part.bits / 8)), note, depth)
+    if rest := ranked[_MOST_PARTS:]:
+        bits = sum(parts[index].bits for index in rest)
+        yield Row(f"({counted(len(rest), 'other')})", _cells(data=round(bits / 8)), depth=depth)
+
+
 def _piece_rows(pieces: Sequence[Piece], overhead: int, depth: int) -> Iterator[Row]:
     for each in _few(pieces, _MOST_INNER_PIECES if depth else _MOST_PIECES):
         cells = _cells(each.size, each.description, each.data, each.overhead)
         yield Row(each.model, cells, _note(each), depth)
-        for part in each.parts[:_MOST_PARTS]:
-            note = f"{printable(part.detail)}; {rate(part.bits, part.rows)} bits a row"
-            yield Row(short(part.name), _cells(0, 0, round(part.bits / 8), 0), note, depth + 1)
+        yield from _part_rows(each.parts, depth + 1)
         if each.pieces:
             own = each.overhead - sum(inner.overhead for inner in each.pieces)
             yield from _piece_rows(each.pieces, own, depth + 1)
-    yield Row("container", _cells(0, 0, 0, overhead), depth=depth)
+    yield Row("container", _cells(overhead=overhead), depth=depth)
 
 
 def piece_table(pieces: Sequence[Piece], overhead: int) -> Table:
     """Indented rows are parts of the row above. The others add up to the total."""
-    whole = _joined([Piece("", "", 0, 0, 0, 0, 0, overhead), *pieces], "")
+    sums = _sums(pieces)
+    sums["overhead"] += overhead
     return Table(
         Row("piece", ["bytes", "description", "data", "overhead", "cost", "bits/byte"]),
         list(_piece_rows(pieces, overhead, 0)),
-        Row("archive", _cells(whole.size, whole.description, whole.data, whole.overhead)),
+        Row("archive", _cells(**sums)),
     )
 
 

@@ -60,12 +60,18 @@ class _Measured(NamedTuple):
     """Whether each cost is that of its own byte, rather than a share."""
 
 
-def _placed(profile: Profile, spans: list[Span], costs: Costs, payload: int) -> _Measured:
-    size, members = size_of(spans), names_in(profile.members, spans)
-    place, data = (spans[0][0], spans[-1][1], size), payload - costs.description
-    piece = Piece(costs.model, costs.detail, *place, costs.description, data, 0, tuple(members))
-    piece = dataclasses.replace(piece, parts=costs.parts)
-    return _Measured(piece, spans, costs.bits, costs.bits is not None and not costs.rasters)
+def _piece_at(profile: Profile, spans: list[Span], costs: Costs, payload: int) -> Piece:
+    return Piece(
+        costs.model,
+        costs.detail,
+        start=spans[0][0],
+        stop=spans[-1][1],
+        size=size_of(spans),
+        description=costs.description,
+        data=payload - costs.description,
+        members=tuple(names_in(profile.members, spans)),
+        parts=costs.parts,
+    )
 
 
 def _name_at(profile: Profile, span: Span) -> str:
@@ -104,7 +110,8 @@ class Walker:
         matches, found = block.matches(progress), []
         for stored in block.pieces:
             spans = [(position + a, position + b) for a, b in _in_block(stored.spans, matches)]
-            found.append(self._piece(stored, profile, spans, progress))
+            measure = self._unpacked if stored.codec in TRANSFORMS else self._coded
+            found.append(measure(stored, profile, spans, progress))
         if len(matches):
             found.append(self._matches(block, matches, profile, progress))
             progress(found[-1].piece.size)
@@ -128,21 +135,19 @@ class Walker:
             detail += f", {from_base:,} from the base"
         context = self._context(silenced(progress))
         description = sum(each.costs(each.decode(context), context).description for each in table)
-        costs = Costs(
-            "LZ77 matches", detail, description, spread(np.ones(len(matches), "f4"), stops - starts)
-        )
+        costs = Costs("LZ77 matches", detail, description)
         spans = [(start, stop) for start, stop in (matches[:, :2] + position).tolist()]
-        return _placed(profile, spans, costs, sum(len(each.payload) for each in table))
+        piece = _piece_at(profile, spans, costs, sum(len(each.payload) for each in table))
+        return _Measured(piece, spans, spread(np.ones(len(spans), "f4"), stops - starts), True)
 
-    def _piece(
+    def _coded(
         self, stored: StoredPiece, profile: Profile, spans: list[Span], progress: Progress
     ) -> _Measured:
-        if stored.codec in TRANSFORMS:
-            return self._unpacked(stored, profile, spans, progress)
         costs = stored.costs(joined(profile.data, spans), self._context(progress))
         for raster, span in zip(costs.rasters or (), spans, strict=False):
             self.gallery.add(_name_at(profile, span), raster, span[1] - span[0])
-        return _placed(profile, spans, costs, len(stored.payload))
+        piece = _piece_at(profile, spans, costs, len(stored.payload))
+        return _Measured(piece, spans, costs.bits, costs.bits is not None and not costs.rasters)
 
     def _context(self, progress: Progress) -> Context:
         given, level = self._resources, self._level.effort
@@ -175,12 +180,10 @@ class Walker:
         shares = np.array([inner.bits_in(*each) for each in contents], np.float32)
         bits = spread(shares, np.diff(spans).ravel())
         bits += inner.bits_in(size, total) / len(bits)
-        description = sum(each.description for each in pieces)
-        costs = Costs(
-            f"{transform.name}, unpacked", counted(len(spans), transform.noun), description
-        )
+        model, detail = f"{transform.name}, unpacked", counted(len(spans), transform.noun)
+        costs = Costs(model, detail, sum(each.description for each in pieces))
         overhead += len(stored.payload) - sum(each.head.record_length for each in records)
         overhead += sum(each.overhead for each in pieces)
-        piece = _placed(profile, spans, costs, len(stored.payload) - overhead).piece
+        piece = _piece_at(profile, spans, costs, len(stored.payload) - overhead)
         piece = dataclasses.replace(piece, overhead=overhead, pieces=tuple(pieces))
         return _Measured(piece, spans, bits, exact=False)

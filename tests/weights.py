@@ -6,9 +6,9 @@ import tarfile
 
 import numpy as np
 
+from kraft.api.bases import resources_with
 from kraft.container.blocks import StoredBlock
 from kraft.container.frames import read_records
-from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
 
 
@@ -71,6 +71,6 @@ def bytes_by_codec(blob, base=None):
     sizes = {}
     for record in read_records(MemoryInput(blob).read):
         if record.head.size:
-            for piece in StoredBlock(record, Resources(base=base)).pieces:
+            for piece in StoredBlock(record, resources_with(base=base)).pieces:
                 sizes[piece.codec] = sizes.get(piece.codec, 0) + piece.size
     return sizes

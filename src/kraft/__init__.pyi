@@ -5,6 +5,7 @@ from .api.arrays import compress_array as compress_array
 from .api.arrays import decompress_array as decompress_array
 from .api.checkpoints import compress_lossy as compress_lossy
 from .api.checkpoints import list_tensors as list_tensors
+from .api.checkpoints import load_tensors as load_tensors
 from .api.checkpoints import read_tensor as read_tensor
 from .api.explain import explain as explain
 from .api.files import KraftFile as KraftFile

@@ -118,3 +118,16 @@ def test_lossy_data_never_replaces_exact_data(command):
 def test_unsound_lossy_options_are_refused(command, arguments):
     assert command(*arguments.split(), "model.safetensors")[0] == 1
     assert sorted(path.name for path in Path().iterdir()) == ["base", "model.safetensors"]
+
+
+def test_no_archive_of_a_chain_is_removed_or_overwritten(command):
+    Path("third").write_bytes(third := safetensors({"w": tuned(VALUES, 9)}))
+    chain = "--base", "model.safetensors.kft", "--base", "base.kft"
+    assert command("--rm", "base")[0] == command("--rm", *chain[2:], "model.safetensors")[0] == 0
+    assert command("--rm", *chain, "third")[0] == 0
+    assert command("-rt", *chain, ".")[0] == 0
+    status, _, messages = command("-f", *chain, "-o", "base.kft", os.devnull)
+    assert status == 1 and "the output is the base 'base.kft'" in messages
+    assert command("-rd", "--rm", *chain, ".")[0] == 2
+    assert sorted(map(str, Path().iterdir())) == ["base.kft", "model.safetensors.kft", "third"]
+    assert Path("third").read_bytes() == third

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from weights import bytes_by_codec, matrix, safetensors, saved, stored_as, tar_of, torch_zip, tuned
 
 import kraft
-from kraft.container.resources import Resources
+from kraft.api.bases import resources_with
 from kraft.encoder import base_use
 from kraft.encoder.writer import FrameWriter
 from kraft.formats import tensors
@@ -188,7 +188,7 @@ def test_an_unused_base_is_not_needed():
 def needs_base(data, base, threads=1):
     """Also checks that the writer says so, and that a base that is left out leaves no trace."""
     parts = []
-    writer = FrameWriter(parts.append, 6, Resources(threads, base=base))
+    writer = FrameWriter(parts.append, 6, resources_with(threads, base=base))
     writer.write(memoryview(data))
     writer.finish()
     blob = b"".join(parts)
@@ -222,7 +222,7 @@ def test_few_blocks_wait_for_the_decision_and_a_late_gain_counts(small_blocks, m
     monkeypatch.setattr(base_use, "HELD_BYTES", 4 * BLOCK)
     data, parts = noise(30 * BLOCK), []
     base = written(data[:200] + data[-5 * BLOCK :])
-    writer = FrameWriter(parts.append, 6, Resources(1, base=base))
+    writer = FrameWriter(parts.append, 6, resources_with(1, base=base))
     writer.write(memoryview(data[: 20 * BLOCK]))
     assert sum(map(len, parts)) > 15 * BLOCK and not writer.uses_base
     writer.write(memoryview(data[20 * BLOCK :]))

@@ -11,10 +11,10 @@ from fuzzing.mutations import Target, awkward_number, damaged, forged_fields
 from fuzzing.seeds import embedding, frames, pick, seeds_of
 
 import kraft
+from kraft.api.bases import resources_with
 from kraft.cli.listing import as_json, as_table, read_listing
 from kraft.container.frames import Frame, read_records
 from kraft.container.records import CHECK_BYTES, Kind, seal
-from kraft.container.resources import Resources
 from kraft.container.salvage import Loss, salvage
 from kraft.container.transport import FileInput, MemoryInput
 from kraft.models.piece import Codec, no_progress
@@ -105,7 +105,7 @@ def sought(draw, blob, data, options):
 
 
 def salvaged(draw, blob, data, options):
-    resources, position, lost = Resources(**LIMITS, **options), 0, []
+    resources, position, lost = resources_with(**LIMITS, **options), 0, []
     for event in salvage(FileInput(io.BytesIO(blob)), resources, no_progress):
         if isinstance(event, Loss):
             lost.append(event)

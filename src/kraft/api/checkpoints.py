@@ -1,18 +1,21 @@
-"""Read one tensor from an archive, and make a checkpoint lossy."""
+"""Read tensors from an archive, and make a checkpoint lossy."""
 
+import dataclasses
+import io
 import math
 import os
 import warnings
 from collections.abc import Iterable
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kraft.api.bases import BasePath
 from kraft.api.buffers import ReadableBuffer, within_memory
 from kraft.api.files import KraftFile, PathOrFile
 from kraft.api.oneshot import write_frame
-from kraft.container.resources import BasePath, Resources
+from kraft.container.resources import Resources
 from kraft.errors import ArrayError, MissingTensorError
 from kraft.formats.catalogue import named_tensors
 from kraft.formats.lossy import Lossy, TensorLoss
@@ -20,8 +23,17 @@ from kraft.formats.pytorch import View
 from kraft.formats.tensors import Tensor
 from kraft.models.tensors.conversions import float8_values, to_float32
 from kraft.models.tensors.elements import ELEMENTS
+from kraft.support.text import naming
 
 _KINDS = {"F": "f", "I": "i", "U": "u", "C": "c", "B": "b"}
+_TORCH_TYPES = {
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+}
 
 
 class LossyResult(NamedTuple):
@@ -90,6 +102,31 @@ def _as_array(data: NDArray[np.uint8], tensor: Tensor) -> NDArray[Any]:
     return values.transpose(np.argsort(axes))
 
 
+def _subject(filename: PathOrFile) -> str | None:
+    return repr(os.fspath(filename)) if isinstance(filename, str | bytes | os.PathLike) else None
+
+
+def _missing(name: str) -> MissingTensorError:
+    return MissingTensorError(
+        f"there is no whole tensor named {name!r}; kraft.list_tensors has the names"
+    )
+
+
+def _check_loadable(tensor: Tensor, file_size: int) -> None:
+    if tensor.stop > file_size:
+        raise _missing(tensor.name)
+    if tensor.numpy_type is None and tensor.dtype not in ELEMENTS:
+        raise ArrayError(
+            f"the tensor {tensor.name!r} is of type {tensor.dtype!r}, which NumPy cannot hold; "
+            "restore the file with kraft -d, and load it with the library that saved it"
+        )
+
+
+def _memory(tensor: Tensor) -> int:
+    """A view that repeats its elements is larger than its storage."""
+    return max(tensor.size, math.prod(tensor.shape) * tensor.element.width)
+
+
 @within_memory
 def list_tensors(
     filename: PathOrFile, *, base: BasePath = None
@@ -97,7 +134,7 @@ def list_tensors(
     """The type and the shape of each tensor of a compressed checkpoint, by its name."""
     with KraftFile(filename, base=base) as file:
         listed: dict[str, tuple[str, tuple[int, ...]]] = {}
-        for tensor in named_tensors(cast(IO[bytes], file)):
+        for tensor in named_tensors(cast(IO[bytes], file), locate=False):
             listed.setdefault(tensor.name, (tensor.dtype, tensor.shape))
         return listed
 
@@ -118,21 +155,77 @@ def read_tensor(
     """
     with KraftFile(filename, base=base, threads=threads, memory_limit=memory_limit) as file:
         size = file.seek(0, os.SEEK_END)
-        tensor = next(named_tensors(cast(IO[bytes], file), name), None)
-        place = f"{file.name!r}: " if isinstance(filename, str | bytes | os.PathLike) else ""
-        if tensor is None or tensor.stop > size:
-            raise MissingTensorError(
-                f"{place}there is no whole tensor named {name!r}; kraft.list_tensors has the names"
-            )
-        if tensor.numpy_type is None and tensor.dtype not in ELEMENTS:
-            raise ArrayError(
-                f"{place}the tensor {name!r} is of type {tensor.dtype!r}, which NumPy cannot hold; "
-                "restore the file with kraft -d, and load it with the library that saved it"
-            )
-        # A view that repeats its elements is larger than its storage.
-        needed = max(tensor.size, math.prod(tensor.shape) * tensor.element.width)
-        Resources(threads, memory_limit).require(needed, "the tensor", "raise the limit")
+        tensor = next(named_tensors(cast(IO[bytes], file), name, locate=True), None)
+        with naming(_subject(filename)):
+            if tensor is None:
+                raise _missing(name)
+            _check_loadable(tensor, size)
+        Resources(threads, memory_limit).require(_memory(tensor), "the tensor", "raise the limit")
         data = np.empty(tensor.size, np.uint8)
         file.seek(tensor.start)
         file.readinto(data.data)
     return _as_array(data, tensor)
+
+
+def _as_torch_tensor(data: NDArray[np.uint8], tensor: Tensor) -> Any:
+    """A type that NumPy lacks passes through it as integers of the same width."""
+    import torch
+
+    if tensor.numpy_type is None and (own := _TORCH_TYPES.get(tensor.dtype)):
+        bits = dataclasses.replace(tensor, dtype=f"I{8 * tensor.element.width}")
+        if negated := isinstance(bits, View) and bits.negated:
+            bits = dataclasses.replace(bits, negated=False)
+        values = torch.from_numpy(_as_array(data, bits)).view(getattr(torch, own))
+        return -values if negated else values
+    array = _as_array(data, tensor)
+    try:
+        return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), copy=False))
+    except TypeError:
+        raise ArrayError(
+            f"the tensor {tensor.name!r} is of type {array.dtype}, which PyTorch cannot hold; "
+            'load it with framework="numpy"'
+        ) from None
+
+
+@within_memory
+def load_tensors(
+    filename: PathOrFile,
+    *,
+    framework: Literal["numpy", "torch"] = "numpy",
+    base: BasePath = None,
+    threads: int | None = None,
+    memory_limit: int | None = None,
+) -> dict[str, Any]:
+    """Every tensor of a compressed checkpoint by its name, decoded in one pass.
+
+    The arrays are those of `read_tensor`, and share one writable buffer. With `framework="torch"`
+    they are PyTorch's tensors, and bfloat16 and 8-bit floats keep their types.
+    """
+    if framework not in ("numpy", "torch"):
+        raise ValueError(f"framework must be 'numpy' or 'torch', not {framework!r}")
+    with KraftFile(filename, base=base, threads=threads, memory_limit=memory_limit) as file:
+        content = io.BytesIO(file.read())
+    whole = np.frombuffer(content.getbuffer(), np.uint8)
+    convert = _as_array if framework == "numpy" else _as_torch_tensor
+    limits, loaded, copied = Resources(threads, memory_limit), dict[str, Any](), 0
+    with naming(_subject(filename)):
+        for tensor in named_tensors(content, locate=True):
+            if (name := tensor.name) in loaded:
+                continue
+            _check_loadable(tensor, len(whole))
+            limits.require(copied + _memory(tensor), "the checkpoint", "raise the limit")
+            data = whole[tensor.start : tensor.stop]
+            # Views may share a storage, whose bytes must not be swapped twice.
+            swapped = isinstance(tensor, View) and tensor.big_endian
+            if swapped or data.ctypes.data % tensor.element.width:
+                data = data.copy()
+            loaded[name] = convert(data, tensor)
+            copied += 0 if _lies_in(loaded[name], whole) else loaded[name].nbytes
+        if not loaded:
+            raise MissingTensorError("it holds no tensors; kraft.open reads any other data")
+    return loaded
+
+
+def _lies_in(values: Any, whole: NDArray[np.uint8]) -> bool:
+    address = values.ctypes.data if isinstance(values, np.ndarray) else values.data_ptr()
+    return bool(0 <= address - whole.ctypes.data < len(whole))

@@ -1,8 +1,8 @@
 """Explain data that is all in memory."""
 
+from kraft.api.bases import BasePath, resources_with
 from kraft.api.buffers import ReadableBuffer, byte_view
 from kraft.api.models import ModelSource, resolve_model
-from kraft.container.resources import BasePath, Resources
 from kraft.explanation.report import Explanation, explain_buffer
 
 
@@ -21,5 +21,5 @@ def explain(
 
     `name` is what the tables and the page call the data.
     """
-    resources = Resources(threads, memory_limit, base, resolve_model(model), embed_model)
+    resources = resources_with(threads, memory_limit, base, resolve_model(model), embed_model)
     return explain_buffer(byte_view(data), name, level, resources)

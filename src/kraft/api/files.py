@@ -11,13 +11,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, AnyStr, Literal, NoReturn, cast, overload
 
+from kraft.api.bases import BasePath, resources_with
 from kraft.api.buffers import ReadableBuffer, byte_view, within_memory
 from kraft.api.file_reader import FileReader
 from kraft.api.file_writer import FileWriter
 from kraft.api.models import ModelSource, resolve_model
 from kraft.container.embedding import embeddable_file
 from kraft.container.index import fault_at_end
-from kraft.container.resources import BasePath, Resources
 from kraft.container.transport import FileInput
 from kraft.encoder.writer import check_level
 from kraft.errors import LimitError
@@ -104,7 +104,7 @@ class KraftFile(io.BufferedIOBase):
                 f"mode must be 'r', 'w', 'x' or 'a', with or without 'b', not {mode!r}"
             )
         level = check_level(level)
-        resources = Resources(threads, memory_limit, base, resolve_model(model), embed_model)
+        resources = resources_with(threads, memory_limit, base, resolve_model(model), embed_model)
         self._resources = resources
         if action != "r":  # These must fail before an existing file is emptied.
             resources.base.check_useful()

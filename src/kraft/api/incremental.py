@@ -3,12 +3,12 @@
 import threading
 from collections import deque
 
+from kraft.api.bases import BasePath, resources_with
 from kraft.api.buffers import ReadableBuffer, byte_view, within_memory
 from kraft.api.models import ModelSource, resolve_model
 from kraft.container.frames import Frame
 from kraft.container.reader import BlockDecoder
 from kraft.container.records import MAX_HEAD, Buffer, Record, read_body, read_head
-from kraft.container.resources import BasePath, Resources
 from kraft.container.transport import MemoryInput
 from kraft.encoder.writer import FrameWriter
 from kraft.errors import TruncatedError
@@ -29,7 +29,7 @@ class Compressor:
     ) -> None:
         self._parts: list[Buffer] = []
         self._lock = threading.Lock()
-        resources = Resources(threads, memory_limit, base, resolve_model(model), embed_model)
+        resources = resources_with(threads, memory_limit, base, resolve_model(model), embed_model)
         self._resources = resources
         self._writer: FrameWriter | None = FrameWriter(self._parts.append, level, resources)
 
@@ -85,7 +85,7 @@ class Decompressor:
         self.unused_data = b""
         self.needs_input = True
         self._lock = threading.Lock()
-        self._resources = Resources(threads, memory_limit, base, resolve_model(model))
+        self._resources = resources_with(threads, memory_limit, base, resolve_model(model))
         self._decoder = BlockDecoder(self._resources)
         self._frame = Frame()
         self._input = bytearray()

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kraft.api.bases import BasePath, resources_with
 from kraft.api.buffers import ReadableBuffer, byte_view, within_memory
 from kraft.api.models import ModelSource, resolve_model
 from kraft.container.frames import PaddedInput, read_records
 from kraft.container.reader import decode_into
 from kraft.container.records import CHECK_BYTES, Kind, read_head
-from kraft.container.resources import BasePath, Resources
+from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
 from kraft.encoder.writer import FrameWriter
 from kraft.errors import KraftError
@@ -72,12 +73,13 @@ def compress(
     samples that the model was trained on.
 
     `base` is the path of an earlier version of the data, or of a folder of checkpoint shards. Only
-    what differs is stored, and decompressing needs the same base.
+    what differs is stored, and decompressing needs the same base. It may be compressed. If it is a
+    delta itself, give a list: the base, then its base, and so on.
 
     `threads` defaults to the cores that this process may use, and fewer run if they would need
     more than `memory_limit` bytes. Neither changes the result.
     """
-    resources = Resources(threads, memory_limit, base, resolve_model(model), embed_model)
+    resources = resources_with(threads, memory_limit, base, resolve_model(model), embed_model)
     return write_frame(data, level, resources)
 
 
@@ -107,7 +109,7 @@ def decompress(
     Raises `LimitError`, before any decoding, if the result is over `memory_limit` bytes, and also
     if the decoder would need more than that. The default is the memory that this process may use.
     """
-    resources = Resources(threads, memory_limit, base, resolve_model(model))
+    resources = resources_with(threads, memory_limit, base, resolve_model(model))
     stored = byte_view(blob)
     # Each record is checked just before it is decoded, so that it is read from memory only once.
     records, size = read_records(MemoryInput(stored).read), _declared_size(stored)

@@ -28,6 +28,7 @@ def run(options: Options, display: Display) -> None:
     if options.action == "list":
         _list(sources, options, display)
         return
+    from kraft.api.bases import resources_with
     from kraft.api.models import resolve_model
     from kraft.cli.transfer import CompileNotice
     from kraft.container.embedding import embeddable_file
@@ -40,7 +41,7 @@ def run(options: Options, display: Display) -> None:
             embeddable_file(model)
         resources = None
         with reporting("--base", display):
-            resources = Resources(
+            resources = resources_with(
                 options.threads, options.memory, options.base, model, options.embed_model
             )
         if resources:
@@ -112,12 +113,15 @@ def _resources_for(
     status: os.stat_result, options: Options, resources: Resources, *, removing: bool
 ) -> Resources:
     """The base and the model are never removed, and never get an archive that needs themselves."""
-    is_base, is_model = resources.is_base(status), resources.is_model(status)
-    if is_base and (removing or options.recursive or resources.base.is_folder):
+    in_base, is_model = resources.base_file(status), resources.is_model(status)
+    # An archive in the chain may be tested or restored like any other, as long as it stays.
+    among_many = options.recursive and not options.takes_archives
+    is_shard = in_base and resources.base.is_in_folder(in_base) and not options.takes_archives
+    if in_base and (removing or among_many or is_shard):
         raise SkipError("it is the base, or part of it, which the archives need")
     if is_model and (removing or options.recursive):
         raise SkipError("it is the model, which the other archives need")
-    alone = (is_base or is_model) and options.action == "compress"
+    alone = (in_base or is_model) and options.action == "compress"
     return resources.without_files() if alone else resources
 
 

@@ -36,7 +36,7 @@ class Options:
     verbosity: int
     model: str | None
     embed_model: bool
-    base: str | None
+    base: list[str]
     lossy_bits: float | None
     lossy_method: str | None
     prune: float
@@ -156,7 +156,14 @@ def _add_checkpoints(parser: Parser, lossy: bool) -> None:
         "deltas and lossy weights",
         "With --lossy-bits or --prune, --keep PATTERN keeps the tensors that match it exact.",
     ).add_argument
-    add("--base", metavar="PATH", help="an earlier version of FILE, or a folder of shards")
+    add(
+        "--base",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="an earlier version of FILE or a folder of shards, compressed or not; "
+        "if that is a delta, repeat it for each base of the chain",
+    )
     add("--lossy-bits", type=between(1, 12), metavar="BITS", help="quantise a safetensors file")
     add("--lossy-method", choices=["uniform", "kmeans"], help="even steps (default) or a codebook")
     add("--prune", type=between(0, 0.9999), metavar="FRACTION", help="zero the smallest weights")
@@ -239,6 +246,6 @@ def _conflict(options: Options) -> str | None:
         return "--lossy-bits and --prune apply to compressing only"
     if options.is_lossy and options.remove:
         return "--rm would leave only an approximation of the source; leave it out"
-    if options.is_lossy and options.base is not None:
+    if options.is_lossy and options.base:
         return "a lossy archive cannot have a --base; choose one of the two"
     return None

@@ -65,8 +65,8 @@ class StoredBlock:
                 self.keep = keep.number("distance to keep a block for", 0, MAX_POSITION)
             if named := attributes.get(Attribute.BASE):
                 size = named.number("size of a base", 1, MAX_POSITION)
-                base.require(Identity(size, bytes(named.take(_BASE_DIGEST_BYTES))))
-                self.base_bytes = base.mapped.data
+                identity = Identity(size, bytes(named.take(_BASE_DIGEST_BYTES)))
+                self.base_bytes = base.require(identity).data
             matches = attributes.get(Attribute.MATCHES)
             literal_size = self._read_matches(matches) if matches else self.head.size
             self._literals = StoredPieces(fields, count, literal_size)

@@ -21,11 +21,9 @@ if TYPE_CHECKING:
     from kraft.formats.bases import Base
     from kraft.models.piece import OutsideModel
 
-BasePath = str | os.PathLike[str] | None
 
-
-def _is_among(status: os.stat_result, files: list[Path]) -> bool:
-    return any(file.exists() and os.path.samestat(file.stat(), status) for file in files)
+def _among(status: os.stat_result, files: list[Path]) -> Path | None:
+    return next((x for x in files if x.exists() and os.path.samestat(x.stat(), status)), None)
 
 
 def check_model_unchanged(files: Snapshot) -> None:
@@ -43,14 +41,12 @@ class Resources:
         self,
         threads: int | None = None,
         memory_limit: int | None = None,
-        base: BasePath = None,
+        base: "Base | None" = None,
         model: "OutsideModel | None" = None,
         embed_model: bool = False,
     ) -> None:
         if memory_limit is not None and operator.index(memory_limit) <= 0:
             raise ValueError(f"memory_limit must be a positive number of bytes, not {memory_limit}")
-        if not isinstance(base, str | os.PathLike | None):
-            raise TypeError(f"base must be the path of a file or folder, not {type(base).__name__}")
         self.threads = thread_count(threads)
         self.memory_limit = memory_limit or usable_memory()
         # Unless asked to, threads leave half of the memory to everything else.
@@ -61,9 +57,7 @@ class Resources:
         """The latest model that was read from an archive."""
         self.turns, self.layer = threading.Semaphore(self.threads), 0
         if base is not None:
-            from kraft.formats.bases import Base
-
-            self.base = Base(base)
+            self.base = base
 
     @functools.cached_property
     def base(self) -> "Base":
@@ -76,13 +70,13 @@ class Resources:
         twin.model = model
         return twin
 
-    def is_base(self, status: os.stat_result) -> bool:
-        """Whether the file with `status` is part of the base, under any name."""
-        return _is_among(status, self.base.files)
+    def base_file(self, status: os.stat_result) -> Path | None:
+        """The file of the base or its chain that has `status`, under any name."""
+        return _among(status, self.base.files)
 
     def is_model(self, status: os.stat_result) -> bool:
-        """The same for the model."""
-        return _is_among(status, self.model.files if self.model else [])
+        """Whether the file with `status` is one of the model's."""
+        return bool(_among(status, self.model.files if self.model else []))
 
     def check_unchanged(self) -> None:
         """Call this after coding, and before the archive counts as whole or its source is removed.
@@ -103,8 +97,8 @@ class Resources:
         if not os.path.exists(output):  # noqa: PTH110
             return
         status = os.stat(output)  # noqa: PTH116
-        if self.is_base(status):
-            name = self.base.name
+        if file := self.base_file(status):
+            name = self.base.name_of(file)
             raise BaseError(f"the output is the base {name}, or in it; choose another output")
         if self.is_model(status):
             raise ModelMismatchError("the output is the model itself; choose another output")

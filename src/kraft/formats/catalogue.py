@@ -13,7 +13,7 @@ from typing import IO, cast
 from kraft.formats import zip as zips
 from kraft.formats.pytorch import Storages, views_of
 from kraft.formats.recognise import SIGNATURE_BYTES, format_of, recognise
-from kraft.formats.regions import LONGEST, Member, Parser, Peek, events, result_of
+from kraft.formats.regions import LONGEST, UNKNOWN_END, Member, Parser, Peek, events, result_of
 from kraft.formats.slabs import Slab
 from kraft.formats.tensors import Tensor
 from kraft.models.tensors.elements import ELEMENTS
@@ -101,7 +101,9 @@ def tensors_of(file: IO[bytes]) -> Iterator[Tensor]:
             yield from storages.views_in(member)
 
 
-def _named_in_zip(file: IO[bytes], archive: Member, name: str | None) -> Iterator[Tensor]:
+def _named_in_zip(
+    file: IO[bytes], archive: Member, name: str | None, locate: bool
+) -> Iterator[Tensor]:
     """The directory leads to the member that holds `name`, past those before it."""
     directory = dict(_directory(file, archive))
 
@@ -121,24 +123,28 @@ def _named_in_zip(file: IO[bytes], archive: Member, name: str | None) -> Iterato
             if name not in (None, own):
                 continue
             view = dataclasses.replace(view, name=own, big_endian=big_endian)
-            if name is None or view.dtype not in ELEMENTS:
+            if not locate or view.dtype not in ELEMENTS:
                 yield view
             elif (
                 member := find(folder + view.storage)
             ) and view.stop <= member.stop - member.start:
                 yield view.moved(member.start)
+            else:
+                yield view.moved(UNKNOWN_END)
     for path in sorted(directory, key=lambda path: path != f"{name}.npy"):
         if not path.startswith(folders) and (member := find(path)):
-            yield from _named(file, member, name)
+            yield from _named(file, member, name, locate)
 
 
-def _named(file: IO[bytes], member: Member, name: str | None) -> Iterator[Tensor]:
+def _named(file: IO[bytes], member: Member, name: str | None, locate: bool) -> Iterator[Tensor]:
     kind = _format(window := _window(file, member))
     if kind not in ("zip", "tar"):
-        found = _tensors(recognise(member), file)
+        # Parsers leave out what a cut file lacks, which must not pass for the whole checkpoint.
+        uncut = Member() if locate and name is None and not member.depth else member
+        found = _tensors(recognise(uncut), file)
         yield from (x for x in found if name in (None, x.name))
     elif member.depth < _DEEPEST and kind == "zip":
-        yield from _named_in_zip(file, member, name)
+        yield from _named_in_zip(file, member, name, locate)
     elif member.depth < _DEEPEST:
         window.seek(0)
         with contextlib.suppress(tarfile.TarError), tarfile.open(None, "r:", window) as archive:
@@ -147,9 +153,13 @@ def _named(file: IO[bytes], member: Member, name: str | None) -> Iterator[Tensor
                     return
                 if info.isfile() and not info.issparse():
                     start = member.start + info.offset_data
-                    yield from _named(file, member.inner(start, start + info.size, info.name), name)
+                    inner = member.inner(start, start + info.size, info.name)
+                    yield from _named(file, inner, name, locate)
 
 
-def named_tensors(file: IO[bytes], name: str | None = None) -> Iterator[Tensor]:
-    """Each tensor as its framework loads it, or each with this `name`, which is then located."""
-    return _named(file, Member(0, file.seek(0, io.SEEK_END)), name)
+def named_tensors(file: IO[bytes], name: str | None = None, *, locate: bool) -> Iterator[Tensor]:
+    """Each tensor as its framework loads it, or each with this `name`.
+
+    Their starts are right only with `locate`. One whose bytes are missing then lies past the end.
+    """
+    return _named(file, Member(0, file.seek(0, io.SEEK_END)), name, locate)

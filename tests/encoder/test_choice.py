@@ -13,7 +13,7 @@ from archives import noise
 
 import kraft
 from kraft.encoder.levels import LEVELS
-from kraft.encoder.pieces import encode_pieces
+from kraft.encoder.mixing import encode_mixed
 from kraft.encoder.recipes import Content, recipe_for
 from kraft.encoder.strides import find_layout
 from kraft.models.mixing.codec import Description
@@ -24,7 +24,7 @@ from kraft.support.wire import Fields
 
 
 def pieces_of(data, level=6):
-    return encode_pieces(np.frombuffer(data, np.uint8), LEVELS[level], no_progress)
+    return encode_mixed(np.frombuffer(data, np.uint8), LEVELS[level], no_progress)
 
 
 def description_of(piece):

@@ -149,6 +149,7 @@ _READERS = {"stream": streamed, "seek": sought, "salvage": salvaged, "list": lis
 _CASES = {
     Codec.MIXING: 8000,
     Codec.ARRAY: 10_000,
+    Codec.COLUMNS: 10_000,
     Codec.PIXELS: 6000,
     Codec.BYTE_TRANSFORMER: 1500,
     Codec.LANGUAGE: 1500,

@@ -26,6 +26,8 @@ GOLDEN = {
     Codec.TENSOR_DELTA: "tensors-delta*",
     Codec.TENSOR_QUANTISED: "tensors-lossy*",
     Codec.LZ_ANS: "dense-*",
+    Codec.ZSTD: "zstd-*",
+    Codec.COLUMNS: "columns-*",
     Codec.ARRAY: "arrays-*",
     Codec.ARRAY_HEADER: "arrays-*.npy*",
     Codec.PIXELS: "pixels-*",
@@ -118,7 +120,7 @@ def frames():
     repeats = b"".join(noise(9, n) + noise(300, n % 3) + bytes(n * 30) for n in range(9))
     with blocks_of(1024, 4096):
         return [
-            compressed(repeats, 1),
+            compressed(repeats, 3),
             compressed(noise(2100), 1),
             compressed(saved(np.save, np.eye(2)) + noise(400) * 6, 1),
             compressed(base[:300] + b"edit" + base + noise(900), 1, base=file_of("base", base)),

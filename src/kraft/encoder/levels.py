@@ -24,9 +24,7 @@ class MixingEffort(NamedTuple):
 
 
 _MIXING = {
-    1: MixingEffort(3, 1, 1, 18, 12000, 4, 96, fastest_keys=True, binary_tree=True),
-    2: MixingEffort(3, 1, 1, 19, 6000, 4, binary_tree=True),
-    3: MixingEffort(4, 1, 1, 20, 4000, 8),
+    3: MixingEffort(3, 1, 1, 18, 12000, 4, 96, fastest_keys=True, binary_tree=True),
     4: MixingEffort(4, 2, 1, 21, 3000, 8),
     5: MixingEffort(5, 1, 1, 22, 2500, 8),
     6: MixingEffort(5, 2, 1, 22, 2000, 8),
@@ -36,12 +34,60 @@ _MIXING = {
 }
 
 
+class ColumnEffort(NamedTuple):
+    """How hard the plans of a table's columns are searched for, and how slow they may be."""
+
+    candidates: int
+    """How many columns are screened as each column's parents."""
+    finalists: int
+    """How many of those get a trial."""
+    share: int
+    sample: int
+    """A trial takes one of a column's cells in `share`, and from `sample` to 16 times that."""
+    cheap: int
+    """A column of fewer bits is left as it is."""
+    selects: bool = False
+    """Whether selectors and adaptation rates are searched for, which takes long samples."""
+    symbol_bits: float = 0
+    """What the time to decode a symbol is worth. Static tables take less."""
+    common: float = math.inf
+    """A field whose cells come so many times each gets a dictionary, which is faster."""
+    contexts: int = 0
+    """Of the mixing network, if columns may use it."""
+    mixed_bits: float = 0
+    """What the time to mix a symbol is worth."""
+    sure: float = 1
+    """Up to this share of the likely size as plain bytes, those are not tried."""
+    sure_at_once: float = 0
+    """The same, of what a sample alone suggests."""
+    slot_bits: int = 16
+    longest: int = 8 * MIB
+    """The most text in one table, which bounds its memory."""
+
+
+_COLUMNS = {
+    1: ColumnEffort(8, 1, 256, 40, 1500, symbol_bits=0.4, common=8, sure=0.85, sure_at_once=0.55),
+    2: ColumnEffort(
+        24, 2, 8, 512, 60, True, symbol_bits=0.2, common=8, sure=0.9, sure_at_once=0.55
+    ),
+    3: ColumnEffort(16, 1, 48, 96, 200, common=32),
+    6: ColumnEffort(12, 1, 40, 64, 300, common=32, contexts=6, mixed_bits=0.11),
+    7: ColumnEffort(32, 3, 8, 512, 40, True, contexts=12, mixed_bits=0.01, longest=16 * MIB),
+    9: ColumnEffort(
+        64, 4, 4, 1024, 24, True, contexts=22, sure=0.9, slot_bits=18, longest=16 * MIB
+    ),
+}
+
+
 class Level(NamedTuple):
     mixing: MixingEffort
+    columns: ColumnEffort
     effort: int
     """From 1 to 9, for the models of tensors and arrays, and for outside models."""
     pixel_effort: int
     """From 0 to 2: which of the pixel model's three sets of presets."""
+    zstd: int = 0
+    """The level of Zstandard that takes the place of mixing, if any."""
     block_size: int = 16 * MIB
     window: int = 64 * MIB
     """How far back LZ77 matches reach."""
@@ -61,6 +107,7 @@ class Level(NamedTuple):
 
 _THOROUGH = Level(
     _MIXING[9],
+    _COLUMNS[9],
     effort=9,
     pixel_effort=2,
     block_size=32 * MIB,
@@ -72,13 +119,13 @@ _THOROUGH = Level(
 )
 
 LEVELS = {
-    1: Level(_MIXING[1], 1, 0, unpacks=False, near_noise_gap=0, retries_typed=False),
-    2: Level(_MIXING[2], 2, 0),
-    3: Level(_MIXING[3], 3, 0),
-    4: Level(_MIXING[4], 4, 1),
-    5: Level(_MIXING[5], 5, 1),
-    6: Level(_MIXING[6], 6, 1),
-    7: _THOROUGH._replace(mixing=_MIXING[7], effort=7),
-    8: _THOROUGH._replace(mixing=_MIXING[8], effort=8),
+    1: Level(_MIXING[3], _COLUMNS[1], 1, 0, zstd=9, unpacks=False, retries_typed=False),
+    2: Level(_MIXING[3], _COLUMNS[2], 2, 0, zstd=19, unpacks=False),
+    3: Level(_MIXING[3], _COLUMNS[3], 3, 0, near_noise_gap=0),
+    4: Level(_MIXING[4], _COLUMNS[3], 4, 1),
+    5: Level(_MIXING[5], _COLUMNS[6], 5, 1),
+    6: Level(_MIXING[6], _COLUMNS[6], 6, 1),
+    7: _THOROUGH._replace(mixing=_MIXING[7], columns=_COLUMNS[7], effort=7),
+    8: _THOROUGH._replace(mixing=_MIXING[8], columns=_COLUMNS[7], effort=8),
     9: _THOROUGH,
 }

@@ -26,9 +26,11 @@ class Codec(IntEnum):
     TENSOR_DELTA = 4
     TENSOR_QUANTISED = 5
     LZ_ANS = 6
+    ZSTD = 7
     ARRAY = 8
     ARRAY_HEADER = 9
     PIXELS = 10
+    COLUMNS = 11
     DEFLATE = 12
     PNG = 13
     PRIMED = 16
@@ -51,9 +53,11 @@ FAMILIES: dict[int, _Row] = {
     Codec.TENSOR_DELTA: _Row("tensors.family:FAMILY", needs_base=True),
     Codec.TENSOR_QUANTISED: _Row("tensors.family:FAMILY"),
     Codec.LZ_ANS: _Row("lz_ans.codec:FAMILY"),
+    Codec.ZSTD: _Row("zstd:FAMILY"),
     Codec.ARRAY: _Row("arrays.family:FAMILY"),
     Codec.ARRAY_HEADER: _Row("arrays.family:HEADER"),
     Codec.PIXELS: _Row("pixels.family:FAMILY"),
+    Codec.COLUMNS: _Row("columns.family:FAMILY"),
     Codec.PRIMED: _Row("primed.family:FAMILY", "primed.family:model_needed"),
     Codec.BYTE_TRANSFORMER: _Row("primed.family:FAMILY", "primed.family:model_needed"),
     Codec.LANGUAGE: _Row("llm.codec:FAMILY", "llm.codec:model_needed"),

@@ -1,5 +1,6 @@
 """Spans: where the stretches of a block that belong together start and stop."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,3 +43,28 @@ def scatter(target: NDArray[Any], spans: Sequence[Span], values: NDArray[Any]) -
 def stored(data: Bytes, spans: list[Span]) -> Piece:
     """The piece that holds `spans` as they are."""
     return Piece(Codec.STORED, spans, joined(data, spans).data)
+
+
+def gaps_between(pieces: Sequence[Piece], size: int) -> list[Span]:
+    """What no piece holds of `size` bytes."""
+    spans = sorted(span for piece in pieces for span in piece.spans)
+    edges = [0, *(edge for span in spans for edge in span), size]
+    return [gap for gap in zip(edges[::2], edges[1::2], strict=True) if gap[0] < gap[1]]
+
+
+def _within(spans: Sequence[Span], outer: Sequence[Span]) -> list[Span]:
+    found, remaining = [], iter(outer)
+    shift = limit = 0
+    for start, stop in spans:
+        while start < stop:
+            while start >= limit:
+                first, last = next(remaining)
+                shift, limit = first - limit, limit + last - first
+            found.append((start + shift, min(stop, limit) + shift))
+            start = min(stop, limit)
+    return found
+
+
+def placed(pieces: Sequence[Piece], outer: Sequence[Span]) -> list[Piece]:
+    """Pieces of the joined bytes of `outer`, with their spans where those bytes came from."""
+    return [dataclasses.replace(each, spans=_within(each.spans, outer)) for each in pieces]

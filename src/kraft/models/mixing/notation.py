@@ -6,6 +6,7 @@ the current one. `-` is the empty key. Numbers after slashes fill a context's or
 """
 
 import re
+from enum import IntEnum
 from typing import Any
 
 from kraft.models.mixing.recipe import ALL_BITS, Context, Feature, Key, Match, Recipe, Term
@@ -13,7 +14,15 @@ from kraft.models.mixing.recipe import ALL_BITS, Context, Feature, Key, Match, R
 _TERM = re.compile(r"(?:\[(.*?)\]|(\w+))(?::(\w+))?")
 
 
-def parse_recipe(contexts: str, selectors: str, matches: str, gate: str, **fields: Any) -> Recipe:
+def parse_recipe(
+    contexts: str,
+    selectors: str,
+    matches: str,
+    gate: str,
+    features: type[IntEnum] = Feature,
+    /,
+    **fields: Any,
+) -> Recipe:
     """A recipe from lists of keys that are separated by white space."""
     recalls: dict[Key, int] = {}
 
@@ -25,7 +34,7 @@ def parse_recipe(contexts: str, selectors: str, matches: str, gate: str, **field
 
     def feature(recall: str, name: str) -> int:
         if name:
-            return int(Feature[name.upper()])
+            return int(features[name.upper()])
         return Feature.RECALL + recalls.setdefault(key(recall), len(recalls))
 
     def entries(text: str) -> list[tuple[Any, ...]]:

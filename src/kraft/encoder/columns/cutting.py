@@ -1,0 +1,411 @@
+"""Cut text into rows, and each row into a template and the cells of its fields.
+
+In a delimited table, a cell's field is its position. In any other text, such as JSON, SQL or a
+log, a cell is a token that is likely to vary, and its field follows from the words before it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kraft.encoder.columns import characters as ch
+from kraft.encoder.columns import dialects
+from kraft.encoder.columns.characters import has
+from kraft.encoder.columns.dialects import CR, LF, QUOTE, SPACE
+from kraft.encoder.columns.interning import Strings, hash_of, intern, new_strings
+from kraft.encoder.columns.writing import (
+    Writer,
+    child_for,
+    end_template,
+    new_writer,
+    overflowed,
+    put_gap,
+    put_literals,
+    values_of_children,
+    written_text,
+)
+from kraft.jit import Array, Record, i64, inline, kernel, outline, u64
+from kraft.models.columns.templates import SLACK, Mark
+from kraft.models.mixing.keys import scramble
+from kraft.models.piece import Bytes
+
+MAX_FIELDS = 1 << 12
+START = 8
+"""Where the text starts in its buffer, after line feeds, so that kernels can look back."""
+
+_APOSTROPHE, _BACKSLASH, _COLON, _COMMA, _EQUALS, _MINUS, _POINT, _SLASH = b"'\\:,=-./"
+_OPENERS, _CLOSERS = np.frombuffer(b"([{", np.uint8), np.frombuffer(b")]}", np.uint8)
+_LONGEST_LIST, _MOST_NAMESAKES = 128, 8
+_LITERAL, _PATH = 0, 1 << 62
+_NUMBER, _STRING, _WORD = range(3)
+_WORD_BITS, _CONTEXT_BITS = 16, 12
+_LONG_ID, _TELLING = 14, 6
+_KEPT_APART, _WIDE, _COMPOSITE, _SHORT = 9, 64, 12, 4000
+"""In a wide and short table of composite cells, such as VCF, all but the first share one field."""
+_VARIED, _NOVELTY = 16, 24
+"""Words vary after a context that has had so many, and a new one at least every so often."""
+
+_STATE = np.dtype(
+    [
+        *[(name, "i8") for name in ("stop", "line_end", "longest", "rows", "in_row", "ordinal")],
+        *[(name, "u8") for name in ("word", "context")],
+        *[(name, "?") for name in ("full", "keyed", "folds")],
+    ],
+    align=True,
+)
+
+
+class _Cutter(NamedTuple):
+    state: Array
+    text: Array
+    writer: Writer
+    cells: Strings
+    rows: Array
+    last_rows: Array
+    """For each field, 1 plus the last row that it was in."""
+    homes: Array
+    """For the hash of a cell, 16 more of its bits and 1 plus its last field."""
+    words: Array
+    contexts: Array
+    """For each context, how many words followed it, and how many distinct ones."""
+    separators: Array
+    counts: Array
+
+
+@outline
+def _end_row(cutter: _Cutter, stop: int) -> None:
+    state, writer = cutter.state[0], cutter.writer
+    if stop > writer.state[0].literal or state.in_row:
+        cutter.rows[state.rows] = end_template(writer, cutter.text, stop)
+        state.rows, state.in_row = state.rows + 1, 0
+        crowded = cutter.cells.counts[-1] + state.longest > len(cutter.cells.strings)
+        filled = max(writer.state[0].gaps, state.rows) + state.longest > len(cutter.rows)
+        state.full = (
+            crowded or filled or writer.templates.counts[0] == len(writer.templates.strings)
+        )
+        state.full |= overflowed(writer)
+
+
+@inline
+def _add_cell(cutter: _Cutter, start: int, stop: int, field: int) -> None:
+    state, writer = cutter.state[0], cutter.writer
+    put_literals(writer, cutter.text, start)
+    put_gap(
+        writer,
+        Mark.TEXT.value,
+        field,
+        intern(cutter.cells, cutter.text, start, stop - start, field),
+    )
+    writer.state[0].literal, cutter.last_rows[u64(field)] = stop, state.rows + 1
+    state.in_row += 1
+    if state.in_row >= state.longest:
+        _end_row(cutter, stop)
+
+
+@inline
+def _cut_delimited(cutter: _Cutter, at: int, dialect: int, names: bool) -> tuple[int, bool]:
+    """Return the end of the line, and whether it had the dialect's number of cells.
+
+    A line of `names` is left as a template without gaps.
+    """
+    state, text, separator, position = cutter.state[0], cutter.text, dialect & 255, 0
+    while not state.full:
+        end = dialects.cell_end(text, at, state.stop, separator, state.line_end)
+        last = end >= state.stop or text[u64(end)] != separator
+        if (position or not last) and not names:
+            folded = position >= _KEPT_APART and state.folds
+            key = dialect << 24 | (_KEPT_APART if folded else position)
+            _add_cell(cutter, at, end, child_for(cutter.writer, key, -1))
+            if folded and not state.full:
+                _end_row(cutter, end)
+        at, position = end + 1, position + 1
+        if last:
+            at += text[u64(end)] == CR and text[u64(at)] == LF
+            break
+    return min(at, state.stop), 0 <= position - 1 - (dialect >> 8) <= 2
+
+
+@inline
+def _opens_string(text: Array, at: int) -> bool:
+    is_quote = text[u64(at)] == QUOTE or text[u64(at)] == _APOSTROPHE
+    return bool(is_quote and not has(text, at - 1, ch.WORD) and text[at - 1] != _BACKSLASH)
+
+
+@inline
+def _string_end(text: Array, at: int, stop: int, line_end: int) -> int:
+    """The position after the string that opens at `at`, or 0 if its line has no end to it."""
+    quote, end = i64(text[at]), at + 1
+    while True:
+        end = ch.next_of(text, end, stop, quote, line_end, _BACKSLASH)
+        if end >= stop or text[u64(end)] == line_end:
+            return 0
+        if text[u64(end)] == quote and text[u64(end + 1)] != quote:
+            return 0 if has(text, end + 1, ch.ALPHANUMERIC) else end + 1
+        end += 2
+
+
+@inline
+def _token(text: Array, at: int, stop: int) -> tuple[int, int, int]:
+    """The end of a word, number, path or address, its digits, and its joiners, a byte each."""
+    digits = joiners = 0
+    in_hex = True
+    while at < stop:
+        byte = text[u64(at)]
+        if has(text, at, ch.WORD):
+            digits += has(text, at, ch.DIGIT)
+            in_hex &= has(text, at, ch.HEX)
+        elif byte == _SLASH or (
+            has(text, at, ch.JOINER) and has(text, at + 1, ch.WORD | ch.JOINER)
+        ):
+            is_path = _PATH * (byte == _SLASH) | joiners & _PATH
+            joiners, in_hex = (joiners & (1 << 48) - 1) << 8 | byte | is_path, False
+        elif not (byte == _COLON and (text[at + 1] == _SLASH or (in_hex and _goes_on(text, at)))):
+            break
+        at += 1
+    return at, digits, joiners
+
+
+@inline
+def _goes_on(text: Array, at: int) -> bool:
+    return has(text, at + 1, ch.HEX) or (text[at + 1] == _COLON and has(text, at + 2, ch.HEX))
+
+
+@inline
+def _varies(cutter: _Cutter, word: int) -> bool:
+    """Whether new words keep coming after this context, as names of users or packages do."""
+    context = cutter.state[0].context + u64(cutter.state[0].ordinal)
+    counts = cutter.contexts[scramble(context) >> u64(64 - _CONTEXT_BITS)]
+    if counts[1] >= _VARIED and counts[1] * _NOVELTY >= counts[0]:
+        return True
+    pair = scramble(scramble(context) + word)
+    place, check = pair >> u64(64 - _WORD_BITS), i64(pair) & 0xFFFF
+    counts[0] += 1
+    counts[1] += cutter.words[place] != check
+    cutter.words[place] = check
+    return False
+
+
+@inline
+def _add_keyed(cutter: _Cutter, start: int, stop: int, key: int) -> None:
+    """A new key joins the field that last had the same cell. No field is in a row twice."""
+    state, place, twin = cutter.state[0], u64(0), -1
+    telling = stop - start >= _TELLING and not state.keyed
+    if telling:
+        place = hash_of(cutter.text, start, stop - start, 0)
+        seen = cutter.homes[place >> u64(64 - _WORD_BITS)]
+        if (
+            seen >> 16 == i64(place) & 0xFFFF
+            and seen & 0xFFFF
+            and cutter.last_rows[(seen & 0xFFFF) - 1] <= state.rows
+        ):
+            twin = i64(seen & 0xFFFF) - 1
+    for _ in range(_MOST_NAMESAKES):
+        field, key = child_for(cutter.writer, key, twin), scramble(key + u64(1))
+        if cutter.last_rows[u64(field)] <= state.rows:
+            break
+    if telling:
+        cutter.homes[place >> u64(64 - _WORD_BITS)] = i64(place) << 16 | field + 1
+    _add_cell(cutter, start, stop, field)
+
+
+@inline
+def _key_in_context(state: Record, flavour: int) -> int:
+    """After a JSON key, a value has the same field whatever it looks like."""
+    state.ordinal += 1
+    place = 4 * min(state.ordinal, _LONGEST_LIST) + flavour * (not state.keyed)
+    return u64(state.context + u64(place))
+
+
+@inline
+def _take_string(cutter: _Cutter, at: int) -> tuple[int, int, int]:
+    """As `_take_token`."""
+    state, text = cutter.state[0], cutter.text
+    end = _string_end(text, at, state.stop, state.line_end)
+    if end and text[end + (text[end] == SPACE)] != _COLON:
+        return at, end, _key_in_context(state, _NUMBER if _is_listed(text, at, end) else _STRING)
+    if end:
+        state.context, state.ordinal, state.keyed = hash_of(text, at, end - at, 0), 0, True
+    return at, max(end, at + 1), u64(_LITERAL)
+
+
+@inline
+def _is_listed(text: Array, start: int, stop: int) -> bool:
+    """Whether a token is an item of a tuple, as in SQL."""
+    before = text[start - 1 - (text[start - 1] == SPACE)]
+    after = text[stop]
+    return bool(
+        (before == _COMMA and (after == _COMMA or after == _CLOSERS[0]))
+        or (before == _OPENERS[0] and after == _COMMA)
+    )
+
+
+@inline
+def _spelled_end(text: Array, at: int, stop: int, listed: bool) -> tuple[int, int]:
+    """The spelling of a time or an address, which may have spaces in it, and its token's end."""
+    spelling, end, _ = ch.match_spelling(text, at, stop)
+    if text[end] == _COMMA and ch.end_of(text, end + 1, stop, ch.DIGIT) == end + 4 and not listed:
+        end += 1
+    return spelling, _token(text, end, stop)[0] if spelling >= 0 else at
+
+
+@inline
+def _take_token(cutter: _Cutter, at: int) -> tuple[int, int, int]:
+    """Return its start, its end, and the key of its field or else _LITERAL."""
+    state, text = cutter.state[0], cutter.text
+    end, digits, joiners = _token(text, at, state.stop)
+    if end == at:
+        return at, at + 1, u64(_LITERAL)
+    listed, start = _is_listed(text, at, end), at
+    may_be_time = has(text, at, ch.DIGIT) and (digits < end - at or digits == 4)
+    if may_be_time or (end == at + 3 and has(text, at, ch.UPPER)):
+        spelling, spelled = _spelled_end(text, at, state.stop, listed)
+        if spelling >= 0:
+            end, digits, joiners = spelled, _LONG_ID, spelling + 1
+    # Spaces that align a cell are part of it.
+    while (
+        start - 2 >= cutter.writer.state[0].literal and text[start - 1] == text[start - 2] == SPACE
+    ):
+        start -= 1
+    if state.keyed or listed:
+        return start, end, _key_in_context(state, _NUMBER)
+    if digits >= _LONG_ID:
+        return start, end, scramble(joiners + 1)
+    if digits or joiners & _PATH or text[at - 1] == _EQUALS:
+        return start, end, _key_in_context(state, _NUMBER if digits >= end - at - 2 else _WORD)
+    word = hash_of(text, at, end - at, 0)
+    if _varies(cutter, word):
+        return at, end, _key_in_context(state, _WORD)
+    state.context, state.word, state.ordinal = scramble(state.word) + word, word, 0
+    return at, end, u64(_LITERAL)
+
+
+@inline
+def _opens_next_item(text: Array, at: int) -> bool:
+    """Whether a bracket opens after one of its kind has closed, as between rows of an array."""
+    before = at - 1 - (text[at - 1] == SPACE)
+    for kind in range(len(_OPENERS)):
+        if text[at] == _OPENERS[kind]:
+            return bool(text[before] == _COMMA and text[before - 1] == _CLOSERS[kind])
+    return False
+
+
+@inline
+def _cut_free(cutter: _Cutter, at: int) -> int:
+    """Return the end of the line."""
+    state, text = cutter.state[0], cutter.text
+    state.ordinal, state.keyed = 0, False
+    if text[at] != _OPENERS[0] and text[at - 2] != _OPENERS[1]:
+        state.word = state.context = 0
+    while at < state.stop and text[u64(at)] != state.line_end and not state.full:
+        if has(text, at, ch.WORD | ch.JOINER):
+            start, at, key = _take_token(cutter, at)
+        elif _opens_string(text, at):
+            start, at, key = _take_string(cutter, at)
+        else:
+            if text[u64(at)] != SPACE and _opens_next_item(text, at):
+                _end_row(cutter, at)
+                state.ordinal = 0
+            start, at, key = at, at + 1, u64(_LITERAL)
+        if key != _LITERAL:
+            _add_keyed(cutter, start, at, key)
+            if state.ordinal >= _LONGEST_LIST and not state.full:
+                _end_row(cutter, at)
+    return min(at + 1, state.stop)
+
+
+@kernel
+def _cut(cutter: _Cutter) -> int:
+    """Return how far the rows go. The lines are sniffed again after one that did not fit."""
+    state, writer = cutter.state[0], cutter.writer
+    at = next_sniff = writer.state[0].literal = START
+    dialect, fits, patience, expects_names = 0, False, 0, False
+    while at < state.stop and not state.full:
+        if not fits and at >= next_sniff:
+            found, end = dialects.sniff(
+                cutter.text,
+                at,
+                state.stop,
+                state.line_end,
+                dialect,
+                cutter.separators,
+                cutter.counts,
+            )
+            patience = min(patience + 1, 32) if found == dialect else 1
+            if found != dialect:
+                line, expects_names = (end - at) // dialects.LINES + 1, True
+                wide = _WIDE <= found >> 8 <= line // _COMPOSITE
+                state.folds = wide and state.stop < _SHORT * line
+            dialect, next_sniff = found, at + (end - at) * patience // 4
+        templates = writer.templates.counts[0]
+        if dialect:
+            names = expects_names and dialects.holds_names(
+                cutter.text, at, state.stop, dialect & 255, state.line_end
+            )
+            at, fits = _cut_delimited(cutter, at, dialect, names)
+            expects_names &= not fits
+        else:
+            at = _cut_free(cutter, at)
+        if not state.full:
+            _end_row(cutter, at)
+        if not dialect:
+            fits = templates == writer.templates.counts[0]
+    return -1 if overflowed(writer) else i64(writer.state[0].literal) - START
+
+
+class Field(NamedTuple):
+    ids: Array
+    """For each cell, which of the distinct ones it is."""
+    starts: Array
+    stops: Array
+
+
+@dataclass(frozen=True)
+class Cut:
+    size: int
+    """How many bytes the rows hold, which is less than all if there were too many cells."""
+    text: Bytes
+    rows: Array
+    template_count: int
+    templates: Bytes
+    fields: list[Field]
+
+
+def cut(data: Bytes, most_cells: int, longest_row: int = MAX_FIELDS) -> Cut | None:
+    """None if the templates are as long as the data. A row has up to `longest_row` cells."""
+    text = np.empty(START + len(data) + SLACK, np.uint8)
+    text[:START], text[START:-SLACK], text[-SLACK:] = LF, data, LF
+    cells = min(len(data), most_cells) + longest_row + 4
+    distinct = min(len(data) // 3, most_cells // 2) + longest_row + 4
+    head = data[: 1 << 16].tobytes()
+    cutter = _Cutter(
+        np.zeros(1, _STATE),
+        text,
+        new_writer(2 * len(data) + SLACK, distinct // 4 + 4, MAX_FIELDS, cells),
+        new_strings(distinct, MAX_FIELDS),
+        np.empty(cells, np.int64),
+        np.zeros(MAX_FIELDS, np.int32),
+        np.zeros(1 << _WORD_BITS, np.uint32),
+        np.zeros(1 << _WORD_BITS, np.uint16),
+        np.zeros((1 << _CONTEXT_BITS, 2), np.int32),
+        dialects.separator_table(head[: 1 << 13].splitlines()[1:-1][: 4 * dialects.LINES]),
+        np.empty((dialects.LINES, dialects.SEPARATORS + 2), np.int64),
+    )
+    state = cutter.state[0]
+    state["line_end"] = CR if head.count(CR) > 2 * head.count(LF) else LF
+    state["stop"], state["longest"] = START + len(data), longest_row
+    if (size := _cut(cutter)) < 0:
+        return None
+    writer, (_, strings, counts) = cutter.writer, cutter.cells
+    strings = strings[: counts[-1]]
+    order = strings["group"].astype(np.int16).argsort(kind="stable")
+    starts = strings["start"][order].astype(np.int64)
+    stops = starts + strings["length"][order]
+    ids = values_of_children(writer, np.array([0, writer.state[0]["gaps"]]), np.zeros(1, np.int64))
+    edges = [0, *counts[: len(ids)].cumsum().tolist()]
+    fields = [
+        Field(own, starts[first:last], stops[first:last])
+        for own, first, last in zip(ids, edges, edges[1:], strict=False)
+    ]
+    rows, count = cutter.rows[: state["rows"]], int(writer.templates.counts[0])
+    return Cut(size, text, rows, count, written_text(writer), fields)

@@ -1,0 +1,119 @@
+"""Find the tables and logs among plain bytes, and code them as columns where that is shorter."""
+
+import numpy as np
+
+from kraft.encoder.levels import ColumnEffort
+from kraft.models import zstd
+from kraft.models.piece import Bytes, Codec, EncodePieces, Piece, Progress, silenced
+from kraft.models.spans import Span, coded_size, joined, placed, runs, size_of
+
+SMALLEST = 1 << 14
+_CHUNK, _GLANCE, _SMOOTHED = 4096, 320, 8
+_WEIGHTS = np.zeros(256, np.uint16)
+_WEIGHTS[list(b"0123456789,;|\t")], _WEIGHTS[ord('"')] = 2, 1
+_BINARY = 1 << 10
+_WEIGHTS[[byte for byte in range(1, 32) if byte not in b"\t\n\r\x1b"]] = _BINARY // 8
+_WEIGHTS[[0x01, 0x1F]] = 2  # The separators of Hive and of ASCII.
+_IN_A_TABLE, _OVER_A_TABLE = 20, 45
+"""The least weight of a glance, nearby and in the mean: 3% and 7% of digits and separators."""
+_JUDGED_ALONE, _PROBE = 1 << 18, 1 << 15
+_MOST_TEMPLATES = 0.5
+_SAMPLED_PART, _LEAST_SAMPLE = 64, 3 << 14
+_FASTER = 0.99
+"""Columns decode faster than mixing, so they win a near tie."""
+
+
+def _to_the_byte(data: Bytes, start: int, stop: int) -> Span:
+    """A file in an archive lies between zeros, so nearby ones mark the true ends of a stretch."""
+    before, after = max(start - _CHUNK, 0), stop - _CHUNK
+    head = data[before : start + _CHUNK].tobytes().rfind(0)
+    tail = data[after : stop + _CHUNK].tobytes().find(0)
+    if tail < 0 and len(data) - stop < _CHUNK:
+        stop = len(data)
+    return start if head < 0 else before + head + 1, stop if tail < 0 else after + tail
+
+
+def _candidates(data: Bytes) -> list[Span]:
+    """Stretches of text with many digits or separators, from a glance at each chunk."""
+    glances = data[: len(data) // _CHUNK * _CHUNK].reshape(-1, _CHUNK)[:, :_GLANCE]
+    weights = _WEIGHTS.take(glances).sum(axis=1, dtype=np.int64)
+    is_text = weights < _BINARY
+    nearby = np.convolve(weights * is_text, np.ones(_SMOOTHED, np.int64))[_SMOOTHED // 2 :]
+    found, done = [], 0
+    for start, stop in runs(is_text & (nearby[: len(weights)] >= _SMOOTHED * _IN_A_TABLE)):
+        own = start + np.flatnonzero(weights[start:stop] >= _IN_A_TABLE)
+        if len(own) * _CHUNK >= SMALLEST and weights[own[0] : own[-1] + 1].mean() >= _OVER_A_TABLE:
+            first, last = _to_the_byte(data, int(own[0]) * _CHUNK, int(own[-1] + 1) * _CHUNK)
+            found.append((max(first, done), done := last))
+    return found
+
+
+def _middle(data: Bytes, size: int) -> Bytes:
+    return data[max(len(data) - size, 0) // 2 :][:size]
+
+
+def _regular(data: Bytes, spans: list[Span]) -> list[Span]:
+    """Those whose lines have few templates, by a probe. Small ones are judged together."""
+    from kraft.encoder.columns.encoding import best_cut
+
+    small = [span for span in spans if span[1] - span[0] < _JUDGED_ALONE]
+    kept = []
+    for group in [small] * bool(small) + [[span] for span in spans if span not in small]:
+        probe = best_cut(_middle(joined(data, group), _PROBE), 4 * _PROBE)
+        if probe and len(probe.templates) <= _MOST_TEMPLATES * probe.size:
+            kept += group
+    return sorted(kept)
+
+
+def _surely_shorter(
+    size: int, data: Bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
+) -> bool:
+    """By a sample as plain bytes. Quick zstd shows how much more a model learns from the whole."""
+    sample = _middle(data, max(len(data) // min(4 * effort.share, _SAMPLED_PART), _LEAST_SAMPLE))
+    if 3 * len(sample) > len(data):
+        return False
+    sampled = coded_size(plain(sample, progress))
+    if size < effort.sure_at_once * sampled * len(data) / len(sample):
+        return True
+    whole, part = (len(zstd.encode(each, 1, progress)) for each in (data, sample))
+    return size < effort.sure * sampled * whole / part
+
+
+def _shorter(
+    data: Bytes, payload: bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
+) -> list[Piece]:
+    """The table, unless it is in doubt and the same data proves shorter as plain bytes."""
+    table = [Piece(Codec.COLUMNS, [(0, len(data))], payload)]
+    if _surely_shorter(len(payload), data, effort, plain, progress):
+        return table
+    rival = plain(data, progress)
+    return rival if coded_size(rival) < _FASTER * len(payload) else table
+
+
+def encode_tables(
+    data: Bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
+) -> list[Piece]:
+    """Pieces for some of `data`. `plain` is their rival, and codes the text in their columns."""
+    if len(data) < SMALLEST or not (spans := _candidates(data)):
+        return []
+    from kraft.encoder.columns.encoding import encode
+
+    if size_of(spans := _regular(data, spans)) < SMALLEST:
+        return []
+    text, quiet, done, pieces = joined(data, spans), silenced(progress), 0, []
+    while len(text) - done >= SMALLEST:
+        parts = -(-(len(text) - done) // effort.longest)
+        part = text[done:][: -(-(len(text) - done) // parts)]
+        size, payload = encode(part, effort, plain, quiet)
+        if payload:
+            own = _shorter(part[:size], payload, effort, plain, quiet)
+            pieces += placed(placed(own, [(done, done + size)]), spans)
+            progress(size)
+        done += size
+    return pieces
+
+
+def tables_memory(effort: ColumnEffort, size: int) -> int:
+    """The most bytes that finding and coding columns allocates, beside the model of their text."""
+    slots = (64 << effort.slot_bits) + (32 << effort.slot_bits + 4) * bool(effort.contexts)
+    return (size >= SMALLEST) * (min(96 * size, 28 * effort.longest) + min(slots, 256 * size))

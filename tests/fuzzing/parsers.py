@@ -14,6 +14,7 @@ from archives import noise, prose
 from fuzzing.costs import allow
 from fuzzing.mutations import Target, awkward_number, damaged, reworded
 from fuzzing.seeds import file_of, zipped
+from jpeg.mutants import jpeg_file
 from pictures import CHANNELS, chunk, photo, png, scanlines
 from weights import matrix, safetensors, saved, stored_as, tar_of, torch_zip
 
@@ -273,6 +274,7 @@ FILES = {
     "gzip_file": gzip_file,
     "deflate_file": deflate_file,
     "png_file": png_file,
+    "jpeg_file": jpeg_file,
     "pnm_file": pnm_file,
 }
 TARGETS = {

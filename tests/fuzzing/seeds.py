@@ -33,6 +33,8 @@ GOLDEN = {
     Codec.PIXELS: "pixels-*",
     Codec.DEFLATE: "deflate-*",
     Codec.PNG: "png-*",
+    Codec.JPEG: "jpeg-*",
+    Codec.DCT: "dct-*",
     Codec.PRIMED: "trained-*",
     Codec.BYTE_TRANSFORMER: "learned-*",
 }

@@ -35,6 +35,7 @@ FORMATS: dict[str, Callable[[bytes], object]] = {
     "zip": _starts(rb"PK\x03\x04"),
     "gzip": _starts(rb"\x1f\x8b\x08"),
     "png": _starts(rb"\x89PNG\r\n\x1a\n"),
+    "jpeg": _starts(rb"\xff\xd8\xff"),
     "pnm": _starts(rb"P[4-7][\s#]"),
     "npy": _starts(rb"\x93NUMPY"),
 }

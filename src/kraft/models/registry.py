@@ -33,6 +33,8 @@ class Codec(IntEnum):
     COLUMNS = 11
     DEFLATE = 12
     PNG = 13
+    JPEG = 14
+    DCT = 15
     PRIMED = 16
     BYTE_TRANSFORMER = 17
     LANGUAGE = 18
@@ -58,6 +60,7 @@ FAMILIES: dict[int, _Row] = {
     Codec.ARRAY_HEADER: _Row("arrays.family:HEADER"),
     Codec.PIXELS: _Row("pixels.family:FAMILY"),
     Codec.COLUMNS: _Row("columns.family:FAMILY"),
+    Codec.DCT: _Row("jpeg.family:FAMILY"),
     Codec.PRIMED: _Row("primed.family:FAMILY", "primed.family:model_needed"),
     Codec.BYTE_TRANSFORMER: _Row("primed.family:FAMILY", "primed.family:model_needed"),
     Codec.LANGUAGE: _Row("llm.codec:FAMILY", "llm.codec:model_needed"),
@@ -65,6 +68,7 @@ FAMILIES: dict[int, _Row] = {
 TRANSFORMS: dict[int, str] = {
     Codec.DEFLATE: "deflate.transform:TRANSFORM",
     Codec.PNG: "png.transform:TRANSFORM",
+    Codec.JPEG: "jpeg.transform:TRANSFORM",
 }
 
 

@@ -90,7 +90,7 @@ def run_kraft(level, folder):
 
 REFERENCE = "zpaq -m5"
 CONTENDERS = {
-    **{f"kraft -{level}": functools.partial(run_kraft, level) for level in (1, 6, 9)},
+    **{f"kraft -{level}": functools.partial(run_kraft, level) for level in (1, 2, 3, 6, 9)},
     "zstd -19": functools.partial(run_filter, "zstd -19 --single-thread -c", "zstd -dc"),
     "xz -9": functools.partial(run_filter, "xz -9 -T1 -c", "xz -T1 -dc"),
     "bzip3": functools.partial(run_filter, "bzip3 -j 1 -ec", "bzip3 -j 1 -dc"),

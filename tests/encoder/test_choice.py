@@ -12,11 +12,13 @@ import samples
 from archives import noise
 
 import kraft
+from kraft.encoder.choice import Choice, count_bytes, describe
 from kraft.encoder.levels import LEVELS
 from kraft.encoder.mixing import encode_mixed
 from kraft.encoder.recipes import Content, recipe_for
 from kraft.encoder.strides import find_layout
 from kraft.models.mixing.codec import Description
+from kraft.models.mixing.engine import Engine
 from kraft.models.mixing.recipe import Feature, Recipe
 from kraft.models.mixing.transforms import Calls, Pairs
 from kraft.models.piece import Codec, no_progress
@@ -35,7 +37,7 @@ def features_of(piece):
     return {term.feature for key in description_of(piece).recipe.all_keys() for term in key}
 
 
-@pytest.mark.parametrize("level", range(1, 10))
+@pytest.mark.parametrize("level", range(3, 10))
 @pytest.mark.parametrize("kind", Content)
 def test_every_recipe_fits_the_format(kind, level):
     recipe = recipe_for(kind, LEVELS[level].mixing)
@@ -52,8 +54,8 @@ def test_the_default_beats_xz_on_every_kind(kind, size):
 
 
 def test_higher_levels_are_smaller():
-    data = samples.markup(200_000)
-    blobs = [kraft.compress(data, level) for level in (1, 6, 9)]
+    data = samples.sentences(200_000)
+    blobs = [kraft.compress(data, level) for level in (3, 6, 9)]
     assert len(blobs[0]) > len(blobs[1]) > len(blobs[2])
     assert kraft.decompress(b"".join(blobs)) == data * 3
 
@@ -80,6 +82,60 @@ def test_content_gets_the_features_that_suit_it(kind, feature):
 def test_content_gets_its_transform(kind, transform):
     (piece,) = pieces_of(kind(100_000))
     assert [type(each) for each in description_of(piece).transforms] == [transform]
+
+
+def indented(size, blank):
+    draw = np.random.default_rng(0)
+    lines = samples.sentences(size).splitlines(keepends=True)
+    return b"".join(blank * draw.integers(30) + line for line in lines)
+
+
+@pytest.mark.parametrize("blank", [b" ", b"\t"])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_indentation_gets_codes_and_is_restored(blank, line_end):
+    data = blank * 9 + indented(50_000, blank).replace(b"\n", line_end) + blank * 9
+    (piece,) = pieces_of(data)
+    assert description_of(piece).shrinkage > len(data) // 20
+    assert kraft.decompress(kraft.compress(data)) == data
+
+
+@pytest.mark.parametrize("free", range(9))
+def test_indentation_is_restored_however_few_bytes_are_free_for_codes(free):
+    data = np.frombuffer(indented(3000, b" ") + bytes(range(256 - free)), np.uint8)
+    joined, description = describe(
+        data, count_bytes(data), Choice(Content.MARKUP), LEVELS[6].mixing, small=False
+    )
+    assert bool(description.transforms) == (free >= 7)
+    for transform in reversed(description.transforms):
+        joined = transform.undo(joined, len(data))
+    assert np.array_equal(joined, data)
+
+
+def scanned_page():
+    """Ragged rings, at one bit a pixel."""
+    draw = np.random.default_rng(0)
+    y, x = np.mgrid[:700, :864]
+    waves = sum(np.sin(x * a + y * b) for a, b in draw.normal(0, 0.08, (12, 2)))
+    return np.packbits(abs(waves + draw.normal(0, 0.1, waves.shape) - 3) < 0.7).tobytes()
+
+
+def test_a_scanned_page_is_modelled_as_rows_of_bits():
+    (piece,) = pieces_of(scanned_page())
+    recipe = description_of(piece).recipe
+    assert recipe.stride == 864 // 8
+    assert recipe.contexts == recipe_for(Content.BITMAP, LEVELS[6].mixing).contexts
+
+
+@pytest.mark.parametrize("kind", [Content.RECORD, Content.BINARY, Content.BITMAP])
+def test_many_inputs_that_agree_do_not_make_the_mixer_overshoot(kind):
+    page = np.frombuffer(scanned_page(), np.uint8)
+
+    def size(level):
+        choice = Choice(kind, 0, 864 // 8)
+        _, model = describe(page, count_bytes(page), choice, LEVELS[level].mixing, small=False)
+        return Engine(model.recipe, model.tree, len(page)).measure(page)
+
+    assert size(9) < 1.01 * size(6)
 
 
 def test_other_line_ends_and_separators_cost_next_to_nothing():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kraft.encoder.levels import Level, MixingEffort
-from kraft.encoder.pairs import choose_pairs, is_wide
+from kraft.encoder.pairs import is_wide, join_blanks, join_characters
 from kraft.encoder.recipes import TEXT_CONTENTS, Content, recipe_for
 from kraft.encoder.strides import find_layout
 from kraft.encoder.survey import Counts
@@ -24,14 +24,19 @@ TINY = 4096
 SMALL = 32_000
 """Below this size the same holds for a tree, and for ordinary text."""
 _MIN_SAMPLE, _MAX_SAMPLE, _MAX_STRETCHES, _STRETCH_ROWS = 3_000, 150_000, 8, 6
-_PERCENT_AT_LENGTH = {Content.TABLE: 95, Content.RECORD: 96, Content.LOG: 97, Content.PROSE: 99}
+_PERCENT_AT_LENGTH = {
+    Content.TABLE: 92,
+    Content.RECORD: 98,
+    Content.LOG: 93,
+    Content.PROSE: 99,
+}
 """A sample flatters the kinds that learn fast, so the others get this allowance."""
-_RIVAL_PERCENT = {Content.RECORD: 12}
+_RIVAL_PERCENT = {Content.RECORD: 12, Content.BINARY: 12}
 """The allowance for a choice in use, 4 if not listed. A database's pages teach each other much."""
 
-_SHORT_STRIDE = 64
-
 _UNPRINTABLE = [byte for byte in range(1, 32) if byte not in b"\t\n\f\r\x1b"]
+_EDGES = [(255 << shift & 255) ^ colour for shift in range(1, 8) for colour in (0, 255)]
+"""The bytes whose eight pixels change colour once."""
 _CR, _LF = b"\r\n"
 
 
@@ -63,7 +68,9 @@ def _text_choices(data: Bytes, counts: Counts) -> list[Choice]:
     def percent(members: bytes) -> int:
         return int(100 * counts[list(members)].sum() // counts.sum())
 
-    separator = max(b",\t;|", key=counts.__getitem__)
+    middle = data[len(data) // 2 :][: 4 * _MIN_SAMPLE].tobytes()
+    indented = 4 * middle.count(b"\n\t") > middle.count(b"\n")
+    separator = max(b",;|" if indented else b",\t;|", key=counts.__getitem__)
     lines = counts[_line_end(counts)]
     digits, separators = percent(b"0123456789"), percent(bytes([separator]))
     if percent(b"ACGTNacgtn\r\n") >= 95:
@@ -94,9 +101,9 @@ def _binary_choices(data: Bytes, counts: Counts) -> list[Choice]:
     if stride <= 4 and counts @ counts * 256 * 2 < 3 * counts.sum() ** 2:
         return [NEAR_NOISE]
     choices = [Choice(kind, 0, stride, sample_bytes) for kind in (Content.RECORD, Content.RASTER)]
-    # A long stride may be chance. Without one, the records can also share a model with others.
-    if stride > _SHORT_STRIDE:
-        choices.append(Choice(Content.RECORD, 0, 4))
+    choices.append(Choice(Content.BINARY, 0))
+    if counts[_EDGES].sum() * 3 > counts[1:255].sum():
+        choices.append(Choice(Content.BITMAP, 0, stride))
     # The commonest opcodes are the two moves, and the call.
     if counts[[0x89, 0x8B]].sum() * 64 > counts.sum() and counts[0xE8] * 512 > counts.sum():
         choices.append(Choice(Content.X86))
@@ -110,18 +117,21 @@ def describe(
 ) -> tuple[Bytes, Description]:
     """Transform `data`, whose byte counts these are, and describe its model."""
     size, classes = len(data), {}
-    transforms: list[Transform] = [Calls()] if choice.kind == Content.X86 else []
+    transforms: list[Transform] = []
     if choice.separator not in (0, ord(",")):
         classes = {ord(","): OTHER, choice.separator: SEPARATOR}
+    if choice.kind == Content.X86:
+        data, transforms = Calls().apply(data), [Calls()]
     if choice.kind in TEXT_CONTENTS:
         classes[_line_end(counts)] = NEWLINE
-    if choice.kind in TEXT_CONTENTS and (found := choose_pairs(data, counts)):
-        transforms.append(found[0])
-        classes |= found[1]
-    if small and choice.kind in (Content.PROSE, Content.MARKUP) and not transforms:
-        return data, Description(PRESETS[SMALL_TEXT])
-    for transform in transforms:
-        data = transform.apply(data)
+        running = choice.kind in (Content.PROSE, Content.MARKUP)
+        joined = join_characters(data, counts)
+        if small and running and not joined.transforms:
+            return data, Description(PRESETS[SMALL_TEXT])
+        if running:
+            joined = join_blanks(joined)
+        data, transforms = joined.data, [*joined.transforms]
+        classes |= joined.classes
     changes = tuple(each for each in sorted(classes.items()) if DEFAULT_CLASSES[each[0]] != each[1])
     recipe = recipe_for(choice.kind, effort)
     slots = max(len(data) * len(recipe.contexts) // effort.updates_per_slot, 1 << 15)
@@ -134,7 +144,7 @@ def describe(
         match_bits=min(recipe.match_bits, slots.bit_length() + 1),
     )
     tree = NIBBLES
-    if not small and (choice.kind in TEXT_CONTENTS or effort.binary_tree):
+    if not small and choice.kind in TEXT_CONTENTS:
         tree = build_tree(count_bytes(data) if transforms else counts, class_table(changes))
     return data, Description(recipe, tree, tuple(transforms), size - len(data))
 

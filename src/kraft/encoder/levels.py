@@ -19,14 +19,12 @@ class MixingEffort(NamedTuple):
     """Most contexts come again or are not worth keeping, and a smaller table is a faster one."""
     fastest_keys: bool = False
     """Whether to take the keys that are best when there are very few."""
-    binary_tree: bool = False
-    """Whether binary data gets a symbol tree too, which is a quarter faster and 3% larger."""
 
 
 _MIXING = {
-    3: MixingEffort(3, 1, 1, 18, 12000, 4, 96, fastest_keys=True, binary_tree=True),
-    4: MixingEffort(4, 2, 1, 21, 3000, 8),
-    5: MixingEffort(5, 1, 1, 22, 2500, 8),
+    3: MixingEffort(3, 1, 1, 18, 28000, 4, 24, fastest_keys=True),
+    4: MixingEffort(3, 1, 1, 19, 24000, 4, 24),
+    5: MixingEffort(4, 1, 1, 20, 10000, 4, 16),
     6: MixingEffort(5, 2, 1, 22, 2000, 8),
     7: MixingEffort(8, 3, 2, 23, 700, 8),
     8: MixingEffort(13, 4, 2, 23, 400, 8),

@@ -5,7 +5,7 @@ level takes the first few. The notation is that of `kraft.models.mixing.notation
 """
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -22,8 +22,12 @@ class Content(Enum):
     TABLE = "table"
     DNA = "dna"
     RECORD = "record"
+    BINARY = "binary"
+    """Binary data without rows: databases, fonts, object files."""
     X86 = "x86"
     RASTER = "raster"
+    BITMAP = "bitmap"
+    """Rows of one bit a pixel: scans and faxes."""
     DENSE = "dense"
     """Text that is close to noise: base64, proteins."""
     PACKED = "packed"
@@ -33,18 +37,34 @@ class Content(Enum):
 TEXT_CONTENTS = {Content.PROSE, Content.MARKUP, Content.LOG, Content.TABLE, Content.DNA}
 
 
-_MORE_CONTEXTS = {Content.RECORD: 1, Content.X86: -1, Content.RASTER: -1, Content.DNA: -1}
+_MORE_CONTEXTS = {
+    Content.MARKUP: 1,
+    Content.RECORD: 1,
+    Content.BINARY: 1,
+    Content.X86: -1,
+    Content.RASTER: -1,
+    Content.DNA: -1,
+}
 """Some kinds need more contexts than the level's, and others gain little from the last."""
+_MORE_MATCHES = {Content.RECORD: 1, Content.BINARY: 1}
 
 _FASTEST: dict[Content, dict[str, Any]] = {
-    Content.PROSE: {"contexts": "word+bytes:ff bytes:ffffff", "selectors": ""},
-    Content.MARKUP: {"contexts": "word+bytes:ff bytes:ffffff"},
+    Content.PROSE: {"contexts": "word+bytes:ff bytes:ffffff/12", "selectors": ""},
+    Content.MARKUP: {"contexts": "word+bytes:ff/0 bytes:ffffff classes:ffffffffff"},
     Content.X86: {"contexts": "x86:ffffff bytes:ffff"},
     Content.RASTER: {"contexts": "sample:f0000fc00 sample:1ff000000", "selectors": ""},
-    Content.RECORD: {"contexts": "bytes:ff bytes:ffffff column:ffff+above:ff000000"},
+    Content.RECORD: {
+        "contexts": "bytes:ffff column:ffff+above:ff000000",
+        "matches": "bytes:ffffffff00/0/16",
+    },
+    Content.BINARY: {"contexts": "bytes:ffff bytes:e0e0e0e0", "matches": "bytes:ffffffff00/0/16"},
     Content.DNA: {"contexts": "bases:ff03+bytes:20/100 line:ff/200", "selectors": ""},
 }
 """For the fastest effort, since the best few keys are not the start of the best many."""
+
+_TEXT_NUMBERS = {"start_weight": 24, "bias_rate": 220, "gate_length": 4}
+_BINARY_NUMBERS = {"start_weight": 17, "vote_rate": 480, "inverse_rate_linear": 5, "gate_length": 2}
+"""Binary data keeps changing, so what came last counts for more than in text."""
 
 
 class Template(NamedTuple):
@@ -52,36 +72,45 @@ class Template(NamedTuple):
     selectors: str
     matches: str
     gate: str
-    calm: int = 1
-    """How many times slower the weights learn, for content that stays the same throughout."""
+    own_rate: int = 700
+    own_boost: int = 800
+    set_rate: int = 2400
+    """The learning rates of all the weights together. Content that never changes wants low ones."""
+    numbers: Mapping[str, int] = {}
+    """Other fields of the recipe."""
 
 
 TEMPLATES = {
     Content.PROSE: Template(
         contexts="""
-            word+bytes:ff bytes:ffffffff bytes:ffff word+word1+bytes:ff classes:ffffff
-            line:ff+classes:f/24 bytes:ffffff bytes:ffffffffffff bytes:ff word+word1+word2
+            word+classes:f bytes:ffffffff bytes:ffff line:ff+classes:f/24 word+word1+classes:f
+            bytes:ff classes:ffffff bytes:ffffff bytes:ffffffffffff word+word1+word2
             nesting:ff+word word+classes:ffff number:ffff0000ffff+marks:ff classes:ffffffffff
             word+word2+bytes:ff word1+bytes:ff - bytes:ffffffffff bytes bytes:ff00ff
         """,
         selectors="""
-            bytes:ff step:3f00000000 classes:ff bytes:ff00 classes:fff nesting:ff+classes:f
+            classes:ff+step:3f00000000 classes:ffff bytes:ff bytes:ff00 step:ff nesting:ff+classes:f
         """,
         matches="bytes:ffffffffffff/6/32 bytes+older:ffff/11/32 bytes:ffffff/4/8",
         gate="bytes:ffffff+match:ff",
-        calm=2,
+        own_rate=320,
+        set_rate=600,
+        numbers=_TEXT_NUMBERS,
     ),
     Content.MARKUP: Template(
         contexts="""
-            word+bytes:ff bytes:ffffffff [bytes:ffff]:ffff+bytes:ff classes:ffffff bytes:ffff
-            word+word1+bytes:ff tags:ffffff+word+marks:ff word+word2+bytes:ff line:ff+bytes:ff
-            marks:ffffffff+classes:f [line:ff]:3000000ff+bytes:ff bytes:ff word+classes:ffff -
-            bytes:ffffffffffff line:ffff00+word bytes:ffffff token nesting:ffff+word+classes:f
-            match:ff+bytes:ff
+            word+bytes:ff/0 bytes:ffffff classes:ffffffffff [bytes:ffff]:ffff+bytes:ff
+            word+word1+classes:ff tags:ffffff+word+marks:ff/0 word+word2+bytes:ff bytes:ffff
+            line:ff+bytes:ff classes:ffffff bytes:ffffffff marks:ffffffff+classes:f bytes:ff
+            [line:ff]:3000000ff+bytes:ff word+classes:ffff - bytes:ffffffffffff line:ffff00+word
+            token nesting:ffff+word+classes:f match:ff+bytes:ff
         """,
-        selectors="classes:ff step:3f00000000 nesting:ff+classes:f bytes:ff classes:fff",
-        matches="bytes:ffffffffffff/6/32 bytes:ffffff/3/8 bytes+older/17/32",
-        gate="bytes:ffffffffff+match:ff",
+        selectors="classes:fff nesting:ff+classes:f step:3f00000000 bytes:ff step:ff",
+        matches="bytes:ffffffffff/5/32 bytes+older:ffffffff/12/32 bytes:ffffff/3/8",
+        gate="bytes:ffffff+match:ff",
+        own_rate=620,
+        set_rate=1000,
+        numbers=_TEXT_NUMBERS | {"vote_rate": 190, "inverse_rate_linear": 7},
     ),
     Content.LOG: Template(
         contexts="""
@@ -125,8 +154,25 @@ TEMPLATES = {
             [bytes:ffff]:ffff+bytes:ff - word+word1
         """,
         selectors="step:ff bytes:ff0000 classes:ff step:3f00000000 column:ffff bytes:ff",
-        matches="bytes:ffffffffffff/6/32 bytes:ff00ff00ff/0/6 bytes:ffffff/3/12",
-        gate="bytes:ffffff+match:ff",
+        matches="bytes:ffffffff00/0/16 bytes:ff00ff00ff/0/6 bytes+older:ffffffff/12/32",
+        gate="bytes:ffff+match:ff",
+        own_boost=2000,
+        numbers=_BINARY_NUMBERS,
+    ),
+    Content.BINARY: Template(
+        contexts="""
+            bytes:ffff bytes:e0e0e0e0 [bytes:ff]:ffff bytes:ffffffff match:fcff00ff bytes:ff
+            word+bytes:ff bytes:ffffff column:10000+bytes:ff00 [bytes:ffffff]:ffff bytes:ffff00
+            bytes:ffffffffffff column:30000+bytes:ff000000 bytes:f0f0f0f0 [bytes:ff]:ffff+bytes:ff
+            word+word1 bytes:ffff0000 match:ff+bytes:ff [bytes:ffff]:ffff+bytes:ff - classes:ffffff
+            bytes:ffff000000000000 [bytes:ff]:ffffff bytes:ff00ff
+        """,
+        selectors="step:ff bytes:e0e0 step:3f00000000 bytes:ff0000 classes:ff bytes:ff",
+        matches="bytes:ffffffff00/0/16 bytes+older:ffffffff/12/32 bytes:ff00ff00ff/0/6",
+        gate="bytes:ffff+match:ff",
+        own_rate=430,
+        own_boost=2000,
+        numbers=_BINARY_NUMBERS,
     ),
     Content.X86: Template(
         contexts="""
@@ -153,40 +199,55 @@ TEMPLATES = {
         matches="bytes:ff00ff00ff/0/6 bytes:ffffffffffff/6/32",
         gate="bytes:ff+match:ff",
     ),
+    Content.BITMAP: Template(
+        contexts="""
+            above:c0ff030000+bytes:03/24 above:80ff010000+above2:ff000000+bytes:01/24
+            above:f0000000+above2:f0000000+bytes:07/24 above:e0ff070000+above2:c0ff030000+bytes:0f
+            bytes:ff+above:c0000000/24 above:c00f000000+above2:c00f000000/24
+            above:ffffff0000+bytes:ff above2:ff000000+bytes:03/24 bytes:ffff
+            above:ffffff0000+above2:ffffff0000+bytes:ff column:ffff+above:ff000000
+        """,
+        selectors="above:81000000+bytes:01 above:ff000000 step:3f00000000",
+        matches="above:ffffff0000+above2:ffffff0000+bytes:ffff/1/32",
+        gate="above:ffffff0000+bytes:ff+match:ff",
+        own_rate=350,
+        set_rate=1200,
+    ),
     Content.DENSE: Template(
         contexts="bytes:ff/100 line:ff/100 bytes:ffffff",
         selectors="step:70000000f",
         matches="bytes:ffffffff/4/16",
         gate="match:ff",
-        calm=4,
+        own_rate=175,
+        set_rate=600,
     ),
     Content.PACKED: Template(
         contexts="bytes:ff/8 bytes:ffff/0 -/24 bytes:ffffff/0",
         selectors="step:f00000000 step:ff",
         matches="bytes:ffffff/3/24 bytes:ffffffffffff/6/32",
         gate="match:ff",
-        calm=2,
+        own_rate=350,
+        set_rate=1200,
     ),
     Content.DNA: Template(
         contexts="""
-            bases:f03+bytes:20/24 bases:3ff00+bytes:20/200 line:ff/200 bases:3fffff00+bytes:20/24
+            bases:f03+bytes:20/24 line:ff/200 bases:3ff00+bytes:20/200 bases:3fffff00+bytes:20/24
             bases:303+bytes:20/0 bases:ffffffff00+bytes:20 bases:ffff00+bytes:20/200
             bases:ff03+bytes:20/100 bases:fffffffffff00+bytes:20 bases:3ffffff00+bytes:20 bases:3/0
         """,
         selectors="bytes:20 step:ff line:ff",
         matches="bases:ffffff00/0/12 bases:ffffffffff00/0/32",
         gate="match:ff",
-        calm=4,
+        own_rate=175,
+        set_rate=600,
     ),
 }
 
 
 def build_recipe(template: Template, *, slot_bits: int, **fields: Any) -> Recipe:
     """The recipe with all of a template's keys, and rates that suit their number."""
-    inputs, selectors = (
-        len(f"{template.contexts} {template.matches}".split()),
-        len(template.selectors.split()),
-    )
+    inputs = len(f"{template.contexts} {template.matches}".split())
+    selectors = len(template.selectors.split())
     return parse_recipe(
         template.contexts,
         template.selectors,
@@ -196,9 +257,11 @@ def build_recipe(template: Template, *, slot_bits: int, **fields: Any) -> Recipe
         match_bits=slot_bits,
         set_bits=9 + selectors // 2,
         # Every weight moves by the same error, so the more there are, the slower each must learn.
-        own_rate=700 // inputs // template.calm,
-        set_rate=min(320, 2400 // (inputs * max(selectors, 1))) // template.calm,
-        **fields,
+        own_rate=template.own_rate // inputs,
+        own_boost=template.own_boost // inputs,
+        set_settling=2 + inputs * selectors * 3 // 4,
+        set_rate=template.set_rate // max(inputs * selectors, 7),
+        **fields | dict(template.numbers),
     )
 
 
@@ -212,7 +275,7 @@ def recipe_for(kind: Content, effort: MixingEffort) -> Recipe:
     chosen = template._replace(
         contexts=first(template.contexts, effort.contexts + _MORE_CONTEXTS.get(kind, 0)),
         selectors=first(template.selectors, effort.selectors),
-        matches=first(template.matches, effort.matches),
+        matches=first(template.matches, effort.matches + _MORE_MATCHES.get(kind, 0)),
     )
     return build_recipe(
         chosen._replace(**_FASTEST.get(kind, {})) if effort.fastest_keys else chosen,
@@ -229,8 +292,10 @@ _WORDS = {
     Content.TABLE: "tables",
     Content.DNA: "DNA",
     Content.RECORD: "binary records",
+    Content.BINARY: "binary data",
     Content.X86: "x86 code",
     Content.RASTER: "rows of samples",
+    Content.BITMAP: "rows of bits",
     Content.DENSE: "dense text",
     Content.PACKED: "near-noise",
 }

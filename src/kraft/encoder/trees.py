@@ -19,17 +19,17 @@ def _kinship(classes: Bytes) -> list[int]:
     return list((groups * 256 + np.arange(256)).tolist())
 
 
-def _direct_count(counts: NDArray[np.int64], depth: int) -> int:
+def _direct_count(counts: list[int], depth: int) -> int:
     """How many of these falling counts get their own exit, for the fewest further steps."""
     if len(counts) <= 16:
         return len(counts)
-    tails = np.cumsum(counts[::-1])[::-1].tolist() + [0] * 256
 
     def fits(direct: int) -> bool:
         return len(counts) - direct <= (16 - direct) * 16
 
     def further_steps(direct: int) -> int:
-        return int(tails[direct] + (0 if fits(direct) else tails[direct + (16 - direct) * 15]))
+        deeper = [] if fits(direct) else counts[direct + (16 - direct) * 15 :]
+        return sum(counts[direct:]) + sum(deeper)
 
     return min(
         (each for each in range(16) if fits(each) or depth < MAX_DEPTH - 1), key=further_steps
@@ -45,13 +45,13 @@ def _share(symbols: list[int], groups: int) -> list[list[int]]:
 
 def build_tree(counts: NDArray[np.int64], classes: Bytes) -> Tree:
     """A tree over the bytes whose count is not zero."""
-    kinship = _kinship(classes).__getitem__
+    kinship, count = _kinship(classes).__getitem__, counts.tolist().__getitem__
     pages: list[tuple[int, ...]] = []
     waiting = deque([(np.flatnonzero(counts).tolist(), 1)])
     while waiting:
         symbols, depth = waiting.popleft()
-        symbols.sort(key=lambda byte: -counts[byte])
-        direct = _direct_count(counts[symbols], depth)
+        symbols.sort(key=count, reverse=True)
+        direct = _direct_count([*map(count, symbols)], depth)
         ways = [[byte] for byte in symbols[:direct]]
         if rest := symbols[direct:]:
             # Each branch gets a run of kin. Rare bytes that overflow it go one page deeper.
@@ -62,7 +62,7 @@ def build_tree(counts: NDArray[np.int64], classes: Bytes) -> Tree:
                 a + b for a, b in zip(_share(common, branches), _share(rare, branches), strict=True)
             ]
         page = []
-        for group in sorted(ways, key=lambda group: kinship(max(group, key=counts.__getitem__))):
+        for group in sorted(ways, key=lambda group: kinship(max(group, key=count))):
             if len(group) > 1:
                 waiting.append((group, depth + 1))
             page.append(FIRST_PAGE + len(pages) + len(waiting) if len(group) > 1 else group[0])

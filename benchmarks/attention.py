@@ -10,23 +10,25 @@ import argparse
 import math
 from pathlib import Path
 
-import torch
+import numpy as np
 
 from kraft.api.models import open_model
 from kraft.models.llm.flow import flow
 from kraft.models.transformer.pattern import Pattern
-from kraft.models.transformer.torch_backend.forward import Streams
+from kraft.support.workers import usable_cores
 
 BLOCK = 32
 WINDOW_GLOBAL_RANDOM = [(9, 0, 0), (9, 1, 0), (9, 1, 2), (11, 1, 0), (1, 1, 10)]
 
 
 def bits(model, pattern, tokens):
-    inputs = torch.nn.functional.pad(tokens[:, :-1], (1, 0), value=model.vocabulary.start)
-    streams, nats = Streams(model.transformer, pattern, *tokens.shape), 0.0
-    for read, predicted in zip(inputs.split(BLOCK, 1), tokens.split(BLOCK, 1), strict=True):
-        logits = model.transformer.logits(streams.advance(read)).cpu()
-        nats += torch.nn.functional.cross_entropy(logits.mT, predicted, reduction="sum").item()
+    inputs = np.pad(tokens[:, :-1], [(0, 0), (1, 0)], constant_values=model.vocabulary.start)
+    streams, nats = model.transformer.streams(pattern, *tokens.shape, usable_cores()), 0.0
+    for first in range(0, tokens.shape[1], BLOCK):
+        read, predicted = (each[:, first : first + BLOCK] for each in (inputs, tokens))
+        logits = streams.logits(streams.advance(read).reshape(read.size, -1))
+        logits -= logits.max(1, keepdims=True)
+        nats += (np.log(np.exp(logits).sum(1)) - logits[range(read.size), predicted.ravel()]).sum()
     return nats / math.log(2)
 
 
@@ -42,7 +44,7 @@ def main():
         sample = text[len(text) // 2 :][: 16 * arguments.tokens]
         rows.append(model.vocabulary.tokenise(sample)[: arguments.tokens].tolist())
     size = sum(len(model.vocabulary.detokenise(row)) for row in rows)
-    tokens = torch.tensor(rows).clamp(max=model.vocabulary.size - 1)
+    tokens = np.minimum(rows, model.vocabulary.size - 1)
     horizon = -(-arguments.tokens // BLOCK)
     print("| window | global | random | visible tokens | bits per byte |\n|---|---|---|---|---|")
     for counts in [*WINDOW_GLOBAL_RANDOM, (horizon, 0, 0)]:

@@ -1,4 +1,4 @@
-"""Llama checkpoints whose weights come from a counter, so every machine makes the same ones."""
+"""Checkpoints whose weights come from a counter, so every machine makes the same ones."""
 
 import hashlib
 import json
@@ -9,10 +9,9 @@ import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from kraft.models.llm.llama import quantise_checkpoint
 from kraft.models.llm.model import LanguageModel
+from kraft.models.llm.quantising import quantise_checkpoint
 from kraft.models.llm.vocabulary import Vocabulary
-from kraft.models.transformer.torch_backend.forward import Streams
 
 TINY = {
     "model_type": "llama",
@@ -37,6 +36,16 @@ SMOL_SHAPED = TINY | {
     "num_key_value_heads": 3,
     "max_position_embeddings": 8192,
     "rope_theta": 100000.0,
+}
+QWEN3 = TINY | {"model_type": "qwen3", "head_dim": 24}
+GPT2 = {
+    "model_type": "gpt2",
+    "vocab_size": 280,
+    "n_embd": 40,
+    "n_layer": 2,
+    "n_head": 4,
+    "n_positions": 128,
+    "bos_token_id": 0,
 }
 
 PROSE = b"""The ferry left the harbour before the fog had lifted, and nobody on the
@@ -77,7 +86,23 @@ def noise(name, *size):
     return torch.from_numpy(values).view(size)
 
 
-def float_tensors(config):
+def _gpt2_sizes(config):
+    width = config["n_embd"]
+    sizes = {
+        "wte.weight": (config["vocab_size"], width),
+        "wpe.weight": (config["n_positions"], width),
+    }
+    modules = {"ln_f": (width,)}
+    layer = {"ln_1": (width,), "attn.c_attn": (width, 3 * width), "attn.c_proj": (width, width)}
+    layer |= {"ln_2": (width,), "mlp.c_fc": (width, 4 * width), "mlp.c_proj": (4 * width, width)}
+    for index in range(config["n_layer"]):
+        modules |= {f"h.{index}.{name}": size for name, size in layer.items()}
+    for name, size in modules.items():
+        sizes |= {f"{name}.weight": size, f"{name}.bias": size[-1:]}
+    return {f"transformer.{name}": size for name, size in sizes.items()}
+
+
+def _llama_sizes(config):
     width, hidden, heads = (
         config[x] for x in ("hidden_size", "intermediate_size", "num_attention_heads")
     )
@@ -102,11 +127,18 @@ def float_tensors(config):
     }
     if config["model_type"] == "qwen2":
         layer |= {f"self_attn.{x}_proj.bias": (queries if x == "q" else keys,) for x in "qkv"}
+    if config["model_type"] == "qwen3":
+        layer |= {f"self_attn.{x}_norm.weight": (size,) for x in "qk"}
     for index in range(config["num_hidden_layers"]):
         sizes |= {f"model.layers.{index}.{name}": size for name, size in layer.items()}
+    return sizes
+
+
+def float_tensors(config):
+    sizes = (_gpt2_sizes if config["model_type"] == "gpt2" else _llama_sizes)(config)
     return {
         name: noise(name, *size) * 0.25 + 1
-        if "norm" in name
+        if len(size) == 1 and name.endswith("weight")
         else noise(name, *size) * (1.25 / math.sqrt(size[-1]))
         for name, size in sizes.items()
     }
@@ -131,13 +163,20 @@ def save_checkpoint(folder, config=TINY, tensors=None):
 
 def some_tokens(streams, length, vocabulary=TINY["vocab_size"]):
     words = np.frombuffer(hashlib.shake_128(b"tokens").digest(2 * streams * length), "<u2")
-    return torch.from_numpy(words.astype(np.int64) % vocabulary).view(streams, length)
+    return (words.astype(np.int64) % vocabulary).reshape(streams, length)
 
 
-def logits_of(transformer, pattern, tokens, at_once=None):
-    streams = Streams(transformer, pattern, *tokens.shape)
-    parts = tokens.split(at_once or tokens.shape[1], 1)
-    return torch.cat([transformer.logits(streams.advance(part)) for part in parts], 1).cpu()
+def logits_of(transformer, pattern, tokens, at_once=None, threads=1):
+    streams = transformer.streams(pattern, *tokens.shape, threads)
+    parts = np.hsplit(tokens, range(at_once, tokens.shape[1], at_once) if at_once else 1)
+    states = np.hstack([streams.advance(part) for part in parts])
+    return streams.logits(states.reshape(tokens.size, -1)).reshape(*tokens.shape, -1)
+
+
+def divergence(logits, expected):
+    """The mean KL divergence, in nats."""
+    ours, theirs = (torch.as_tensor(each).log_softmax(-1) for each in (logits, expected))
+    return (theirs.exp() * (theirs - ours)).sum(-1).mean().item()
 
 
 def fingerprint(data):

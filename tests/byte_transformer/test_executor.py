@@ -9,23 +9,24 @@ from kraft.models.byte_transformer import executor
 from kraft.models.byte_transformer.executor import Executor
 from kraft.models.byte_transformer.network import Network
 from kraft.models.transformer.pattern import Pattern
-from kraft.models.transformer.torch_backend.forward import Streams, Transformer, Weights
+from kraft.models.transformer.torch_backend.forward import TorchTransformer
+from kraft.models.transformer.weights import Weights
 
 
-class Tapped(Transformer):
+class Tapped(TorchTransformer):
     """Its tokens are positions, and its input the sum of their taps' rows."""
 
-    def embed(self, tokens):
-        return sum(Transformer.embed(self, rows) for rows in self.rows[tokens].T)
+    def embed(self, tokens, position):
+        embed = super().embed
+        return sum(embed(rows[None], position) for rows in self.rows[tokens[0]].T)
 
 
 def reference(network, data):
     layout = network.architecture
-    tensors = {name: torch.from_numpy(each) for name, each in network.tensors.items()}
-    model = Tapped(Weights(layout.shape, tensors))
+    model = Tapped(Weights(layout.shape, network.tensors), "cpu")
     model.rows = torch.from_numpy(layout.tap_rows(data[None])[0])
-    states = Streams(model, layout.pattern, 1, len(data)).advance(torch.arange(len(data))[None])
-    return model.logits(states)[0].numpy()
+    streams = model.streams(layout.pattern, 1, len(data))
+    return streams.logits(streams.advance(np.arange(len(data))[None])[0])
 
 
 def logits(network, data):

@@ -6,9 +6,9 @@ import json
 import tempfile
 from unittest import mock
 
-from golden.parts import compressed, of_pieces
-from golden.reading import model_of
-from language_models import PROSE, TINY, byte_level_tokenizer, float_tensors
+from golden.parts import Golden, compressed, of_pieces
+from golden.reading import listed, model_of
+from language_models import GPT2, PROSE, TINY, byte_level_tokenizer, float_tensors
 from safetensors.torch import save
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from weights import tar_of
@@ -20,6 +20,7 @@ from kraft.models.piece import Codec
 from kraft.models.transformer.pattern import Pattern
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
+SMALL = TINY | {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
 
 
 def _byte_fallback_tokenizer():
@@ -39,8 +40,8 @@ def _byte_fallback_tokenizer():
     return tokenizer
 
 
-def _checkpoint(name, tokenizer, **changes):
-    config = TINY | {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2} | changes
+def _checkpoint(name, tokenizer, config=SMALL, **changes):
+    config = config | changes
     tensors = {name: each.bfloat16() for name, each in float_tensors(config).items()}
     members = {
         "config.json": json.dumps(config).encode(),
@@ -85,6 +86,29 @@ def _language():
     yield from archives
 
 
+def _later_architectures():
+    sizes = {"num_hidden_layers": 1, "head_dim": 6}
+    yield (qwen := _checkpoint("qwen3", byte_level_tokenizer(), model_type="qwen3", **sizes))
+    yield _under(qwen, "qwen3", PROSE[:200])
+    sizes = {"n_embd": 12, "n_head": 2, "n_layer": 1, "n_positions": 40}
+    yield (gpt2 := _checkpoint("gpt2", byte_level_tokenizer(), GPT2, **sizes))
+    yield _under(gpt2, "gpt2", PROSE[:350])
+    with mock.patch("kraft.models.llm.model.plan_for", _sparse_plan):
+        archive = _under(qwen, "neighbours", PROSE + PROSE.swapcase()[:500])
+    yield archive
+
+
+def _records(folder="language-llama.folder.kft"):
+    """An empty one, a stored one, two that are short and one that is long."""
+    records = [b"", b"\0\1", b"the and " * 6, b"the tide~ " * 9, b"the tide and the wind " * 20]
+    with tempfile.TemporaryDirectory() as scratch:
+        model = model_of(folder, scratch)
+    assert [each[0] > 1 for each in model.compress_records(records[1:])] == [0, 1, 1, 0]
+    for suffix, check in ("records", True), ("unchecked.records", False):
+        blobs = listed(model.compress_records(records, check=check))
+        yield Golden(f"language-llama.{suffix}", blobs, listed(records), model=folder)
+
+
 def _real_language_model():
     model, text = open_model(SMOL), PROSE[:87]
     coded = Codec.LANGUAGE, model.encode(text, 1).payload, text
@@ -92,4 +116,4 @@ def _real_language_model():
 
 
 def files():
-    return itertools.chain(_language(), _real_language_model())
+    return itertools.chain(_language(), _later_architectures(), _records(), _real_language_model())

@@ -207,8 +207,10 @@ def test_a_name_that_the_hub_lacks_is_not_found(name):
 @pytest.mark.parametrize(
     ("config", "tensors", "cause"),
     [
-        ({"model_type": "gpt2"}, {}, "architecture is 'gpt2', and kraft runs only"),
+        ({"model_type": "bert"}, {}, "architecture is 'bert', and kraft runs only"),
         ({"hidden_act": "gelu"}, {}, "activation is 'gelu'"),
+        ({"model_type": "gpt2", "activation_function": "relu"}, {}, "activation is 'relu'"),
+        ({"model_type": "gpt2", "scale_attn_weights": False}, {}, "does not scale"),
         ({"mlp_bias": True}, {}, "mlp_bias"),
         ({"rope_scaling": {"type": "yarn"}}, {}, "yarn"),
         ({"rope_scaling": "linear"}, {}, "config.json"),
@@ -220,6 +222,7 @@ def test_a_name_that_the_hub_lacks_is_not_found(name):
         ({"bos_token_id": 999}, {}, "first token"),
         ({}, {NORM: torch.full((64,), torch.nan)}, "NaN"),
         ({}, {NORM: torch.ones(64, dtype=torch.int8)}, "already quantised"),
+        ({}, {NORM: torch.ones(64).to(torch.float8_e4m3fn)}, "already quantised"),
     ],
 )
 def test_an_unsuitable_checkpoint_is_refused(config, tensors, cause):
@@ -246,9 +249,9 @@ def test_a_missing_device_is_named(reader):
 
 def test_without_the_extra_the_error_says_how_to_install_it(reader, monkeypatch):
     blob = kraft.compress(PROSE, model=reader)
-    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
     for attempt in lambda: kraft.load_model(reader), lambda: kraft.decompress(blob):
-        with pytest.raises(kraft.ModelError, match=r"pip install '\.\[neural\]'"):
+        with pytest.raises(kraft.ModelError, match=r"pip install '\.\[llm\]'"):
             attempt()
 
 

@@ -4,14 +4,14 @@ import json
 
 import pytest
 import torch
-from language_models import PROSE, TINY, float_tensors, save_checkpoint, seeded_model
+from language_models import GPT2, PROSE, TINY, float_tensors, save_checkpoint, seeded_model
 from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM
 
 import kraft
 from kraft.api.models import open_model
 from kraft.models.llm import checkpoint, codec
-from kraft.models.llm.llama import quantise_checkpoint
+from kraft.models.llm.quantising import quantise_checkpoint
 from kraft.models.piece import no_progress
 
 EMBEDDING, OUTPUT = "model.embed_tokens.weight", "lm_head.weight"
@@ -93,6 +93,16 @@ def test_a_payload_of_the_first_release_decodes(tmp_path, change, first_digest):
     assert first.identity.digest.hex() == first_digest
     payload = memoryview(first.encode(b"the tide", 1).payload)
     assert codec.decode(payload, 8, no_progress, open_model(folder), 1).tobytes() == b"the tide"
+
+
+def test_gpt2_loads_as_it_was_published_and_as_it_is_saved_now(tmp_path):
+    bare = {name.removeprefix("transformer."): x for name, x in float_tensors(GPT2).items()}
+    bare["h.0.attn.bias"] = torch.ones(1, 1, 128, 128, dtype=torch.bool)
+    AutoModelForCausalLM.from_pretrained(
+        published := save_checkpoint(tmp_path / "published", GPT2, bare)
+    ).save_pretrained(saved := save_checkpoint(tmp_path / "saved"))
+    digests = {open_model(each).identity.digest for each in (published, saved, saved)}
+    assert digests == {seeded_model(GPT2).identity.digest}
 
 
 def test_a_tokenizer_whose_tokens_are_not_plain_text_is_refused(tmp_path):

@@ -5,12 +5,13 @@ from bisect import bisect_right
 from collections import defaultdict
 
 import numpy as np
-from language_models import PROSE, TINY, logits_of, seeded_weights, some_tokens
+import pytest
+from language_models import GPT2, PROSE, QWEN3, TINY, logits_of, seeded_weights, some_tokens
 
 from kraft.models.llm.flow import flow
-from kraft.models.llm.header import Header
+from kraft.models.llm.header import Header, Plan, Tuning
+from kraft.models.transformer.numba_backend.streams import NumbaTransformer
 from kraft.models.transformer.pattern import Pattern
-from kraft.models.transformer.torch_backend.forward import Streams, Transformer
 from kraft.support.wire import Fields
 
 real = np.float32
@@ -43,18 +44,25 @@ def mix(v):
 class SlowTransformer:
     def __init__(self, weights, pattern):
         self.shape, self.pattern, self.position = weights.shape, pattern, 0
-        self.tensors = {name: each.numpy() for name, each in weights.tensors.items()}
+        self.tensors = weights.tensors
         self.past = defaultdict(list)
+
+    def rms(self, x):
+        q, step = kept(x, 65536)
+        mean = dot(q * q, np.ones(len(q))) * real(1 / len(q))
+        return np.sqrt(mean * step * step + real(self.shape.epsilon))
 
     def project(self, x, name):
         gains = self.tensors.get(f"{name}.gains")
+        if gains is not None and self.shape.layer_norm:
+            q, step = kept(x, 65536)
+            c = x - dot(q, np.ones(len(q))) * real(1 / len(q)) * step
+            x, gains = c / self.rms(c) * gains + self.tensors[f"{name}.shifts"], None
         y = x if gains is None else x * gains
         high, s = kept(y, 127)
         low = np.rint((y / s - high) * 128)
         if gains is not None:
-            q, step = kept(x, 65536)
-            mean = dot(q * q, np.ones(len(q))) * real(1 / len(q))
-            s /= np.sqrt(mean * step * step + real(self.shape.epsilon))
+            s /= self.rms(x)
         w, bias = self.tensors[name], self.tensors.get(f"{name}.bias", real(0))
         return (dot(high, w) + dot(low, w) / 128) * s * self.tensors[f"{name}.steps"] + bias
 
@@ -89,11 +97,23 @@ class SlowTransformer:
         shares = np.rint(weights * steps / (dot(weights, np.ones(len(weights))) * unit))
         return dot(shares, values) * unit
 
+    def hidden(self, u):
+        if self.shape.gelu:
+            k = -2 * math.sqrt(2 / math.pi) * LOG2_E
+            return u / (exp2((u * u * real(k * 0.044715) + real(k)) * u) + 1)
+        gates, signals = np.split(u, 2)
+        return gates / (exp2(gates * real(-LOG2_E)) + 1) * signals
+
     def logits_after(self, token):
         shape = self.shape
         x = self.tensors["embedding"][:, token] * self.tensors["embedding.steps"][token]
+        if shape.learned_positions:
+            x = x + self.tensors["positions"][self.position]
         for n in range(shape.layers):
             heads = self.project(x, f"{n}.heads").reshape(-1, shape.head_size)
+            for h in range((shape.heads + shape.key_heads) * shape.normed_heads):
+                gains = np.split(self.tensors[f"{n}.heads.head_gains"], 2)[h >= shape.heads]
+                heads[h] = heads[h] / self.rms(heads[h]) * gains
             for h, (key, value) in enumerate(zip(*np.split(heads[shape.heads :], 2), strict=True)):
                 self.past[n, h].append(
                     (*kept(self.rotate(key, self.position), 127), *kept(value, 127))
@@ -101,18 +121,18 @@ class SlowTransformer:
             sharing = shape.heads // shape.key_heads
             mixed = [self.attend(heads[h], n, h // sharing) for h in range(shape.heads)]
             x = x + self.project(np.concatenate(mixed), f"{n}.merge")
-            gates, signals = np.split(self.project(x, f"{n}.up"), 2)
-            x = x + self.project(gates / (exp2(gates * real(-LOG2_E)) + 1) * signals, f"{n}.down")
+            x = x + self.project(self.hidden(self.project(x, f"{n}.up")), f"{n}.down")
         self.position += 1
         return self.project(x, "output")
 
 
-def test_the_transformer_follows_the_specification():
-    weights = seeded_weights(TINY | {"model_type": "qwen2", "tie_word_embeddings": False})
+@pytest.mark.parametrize("config", [TINY | {"model_type": "qwen2"}, QWEN3, GPT2])
+def test_the_transformer_follows_the_specification(config):
+    weights = seeded_weights(config | {"tie_word_embeddings": config == GPT2})
     pattern, tokens = Pattern(3, 2, 2, 2, 9, seed=5), some_tokens(1, 50)
     slow = SlowTransformer(weights, pattern)
     expected = np.array([slow.logits_after(token) for token in tokens[0].tolist()])
-    assert (logits_of(Transformer(weights), pattern, tokens)[0].numpy() == expected).all()
+    assert (logits_of(NumbaTransformer(weights), pattern, tokens)[0] == expected).all()
 
 
 def pow2(x):
@@ -130,10 +150,28 @@ def total(x):
     return sums[0]
 
 
-class SlowTokenDecoder:
-    """With the preset tuning."""
+class SlowNeighbours:
+    def __init__(self, slots):
+        self.slots, self.mean, self.spread, self.kept = slots, real(0), real(0), {}
 
-    SLOPES = 32, 32, -24, 16, 16, -48, -128, 8
+    def find(self, n, x):
+        q, step = kept(x, 65536)
+        square = dot(q * q, np.ones(len(q))) * real(1 / len(q)) * step * step
+        h = np.rint(x / (np.sqrt(square + real(2**-40)) / 256))
+        self.mean += (h - self.mean) / (n + 1)
+        self.spread += (np.abs(h - self.mean) - self.spread) / (n + 1)
+        key, _ = kept((h - self.mean) / (self.spread + 2), 127)
+        scale = 1 / np.sqrt(max(dot(key, key), real(1)))
+        found = [(real(other @ key) * its * scale, m) for other, its, m in self.kept.values()]
+        self.kept[n % self.slots] = key, scale, n
+        return sorted((each for each in found if each[0] > 0), key=lambda each: -each[0])[:64]
+
+
+class SlowTokenDecoder:
+    """With the preset tuning, but for the reach of the neighbours."""
+
+    SLOPES = (32, 32, -24, 16, 16, -48, -128, 8), (16, -12, 0, 0, 44, -64, -64, 0)
+    PENALTIES, RATES = (352, 560), (200, 100)
     PARTNERS = 2, 2, 6, 2, 5, 6, 0, 5
 
     def __init__(self, plan, vocabulary, code):
@@ -158,22 +196,30 @@ class SlowTokenDecoder:
                     yield past[other], length, other
             bucket.append(place)
 
-    def candidates(self, place, probability, uncertainty):
-        votes, pattern = list(self.votes(place)), self.plan.pattern
+    def place(self, n):
+        return n % self.plan.streams * (48 + self.plan.length) + 48 + n // self.plan.streams
+
+    def proposals(self, place, neighbours):
+        votes = list(self.votes(place))
         for token in dict.fromkeys(each[0] for each in votes):
             own = [each for each in votes if each[0] == token]
             _, length, other = max(own, key=lambda each: each[1])
             rivals = sum(each[1] >= length for each in votes) - 1
             counts = length, len(own), rivals, sum(self.surprisals[place - length : place])
-            features = [bisect_right(GRADES, each) for each in counts]
+            yield 0, other, [bisect_right(GRADES, each) for each in counts]
+        levels = [min(int(similarity * 16), 15) for similarity, _ in neighbours]
+        for rank, (_, m) in enumerate(neighbours):
+            yield 1, self.place(m), [levels[rank], bisect_right(GRADES, rank), levels[0], 0]
+
+    def candidates(self, place, probability, uncertainty, neighbours):
+        pattern = self.plan.pattern
+        for kind, other, features in self.proposals(place, neighbours):
+            token, x = self.symbols[other], real(-self.PENALTIES[kind] / 64)
             features += self.surprisals[other] >> 1, surprisal(probability[token]) >> 1
             features += int(0 < place - other < pattern.window * pattern.block), uncertainty
-            cells, x = (
-                [(i, features[i], features[j]) for i, j in enumerate(self.PARTNERS)],
-                real(-5.5),
-            )
-            for slope, cell in zip(self.SLOPES, cells, strict=True):
-                x = x + real(slope / 64 * cell[1]) + self.cells[cell]
+            cells = [(kind, i, features[i], features[j]) for i, j in enumerate(self.PARTNERS)]
+            for slope, cell in zip(self.SLOPES[kind], cells, strict=True):
+                x = x + real(slope / 64 * cell[2]) + self.cells[cell]
             yield token, pow2(x), cells
 
     def symbol(self, slots):
@@ -186,8 +232,8 @@ class SlowTokenDecoder:
             self.span, self.cursor = self.span << 16, self.cursor + 2
         return y
 
-    def decode(self, n, logits):
-        place = n % self.plan.streams * (48 + self.plan.length) + 48 + n // self.plan.streams
+    def decode(self, n, logits, neighbours):
+        place = self.place(n)
         logit = np.pad(logits, (0, len(self.bias) - len(logits)), constant_values=-1024)
         e = logit * (self.logit_scale * real(LOG2_E)) + self.bias
         power = pow2(e - e.max())
@@ -198,7 +244,7 @@ class SlowTokenDecoder:
             min(surprisal(top * top), 15),
         )
         candidates, other = (
-            list(self.candidates(place, probability, uncertainty)),
+            list(self.candidates(place, probability, uncertainty, neighbours)),
             (uncertainty, self.surprisals[place - 1] >> 1),
         )
         common = pow2(self.cells[other] - real(10.5))
@@ -213,7 +259,8 @@ class SlowTokenDecoder:
         own = probability[y] + counted + sum(mass for token, mass, _ in candidates if token == y)
         for token, mass, cells in candidates:
             for cell in cells:
-                self.cells[cell] += (mass / own * (token == y) - mass / whole) * rate
+                change = mass / own * (token == y) - mass / whole
+                self.cells[cell] += change * real(self.RATES[cell[0]] / 1024)
         self.cells[other] += (counted / own - common / whole) * rate
         if y < len(logits):
             self.logit_scale += (
@@ -229,20 +276,27 @@ class SlowTokenDecoder:
         return y
 
 
-def test_the_tokens_follow_the_specification(tiny):
-    text, vocabulary = PROSE[:350] + b"~" + PROSE[:150], tiny.vocabulary
+@pytest.mark.parametrize(("reach", "size"), [(0, 350), (1, 1130)])
+def test_the_tokens_follow_the_specification(tiny, reach, size, monkeypatch):
+    def plan_for(_level, tokens, _shape):
+        return Plan(tokens, 3, Pattern(16, 7, 1, 0, 8), Tuning(neighbour_reach=reach))
+
+    monkeypatch.setattr("kraft.models.llm.model.plan_for", plan_for)
+    text, vocabulary = (PROSE + PROSE.upper())[:size] + b"~" + PROSE[:150], tiny.vocabulary
+    similar = SlowNeighbours(1024)
     fields = Fields(tiny.encode(text, 1).payload)
     plan = Header.read(fields, len(text)).plan
     decoder = SlowTokenDecoder(plan, vocabulary.size, bytes(fields.rest()))
     streams, rows = (
-        Streams(tiny.transformer, plan.pattern, plan.streams, plan.length),
+        tiny.transformer.streams(plan.pattern, plan.streams, plan.length),
         defaultdict(list),
     )
-    inputs = some_tokens(plan.streams, 1).fill_(vocabulary.start)
+    inputs = np.full((plan.streams, 1), vocabulary.start)
     for n in range(plan.tokens):
         if (stream := n % plan.streams) == 0:
-            logits = tiny.transformer.logits(streams.advance(inputs))[:, 0].numpy()
-        rows[stream].append(token := decoder.decode(n, logits[stream]))
+            logits = streams.logits(states := streams.advance(inputs)[:, 0])
+        neighbours = similar.find(n, states[stream]) if reach else []
+        rows[stream].append(token := decoder.decode(n, logits[stream], neighbours))
         inputs[stream] = token if token < vocabulary.size else vocabulary.start
-    assert plan.streams == 3
+    assert plan.tokens > 1024 * reach
     assert b"".join(map(vocabulary.detokenise, rows.values())) == flow(text).text

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from language_models import PROSE, WITHOUT_TOKEN, noise
+from language_models import GPT2, PROSE, WITHOUT_TOKEN, noise, seeded_model
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 import kraft
@@ -128,6 +128,19 @@ def test_streams_of_unequal_length_are_restored_at_the_reported_cost(tiny, size)
     assert fields.remaining == pytest.approx(coded.token_bits.sum() / 8, abs=2)
     assert tiny.decode(memoryview(coded.payload), size, steps.append).tobytes() == data
     assert sum(steps) == 2 * size
+
+
+def test_learned_positions_start_afresh_at_the_trained_length():
+    model = seeded_model(GPT2)
+    payload = model.encode(PROSE, 6).payload
+    assert Header.read(Fields(payload), len(PROSE)).plan.length > 4 * GPT2["n_positions"]
+    assert model.decode(memoryview(payload), len(PROSE)).tobytes() == PROSE
+
+
+def test_level_nine_restores_what_it_codes_with_neighbours(tiny):
+    payload = tiny.encode(PROSE, 9).payload
+    assert Header.read(Fields(payload), len(PROSE)).plan.tuning.neighbour_reach
+    assert tiny.decode(memoryview(payload), len(PROSE)).tobytes() == PROSE
 
 
 def test_a_repeat_in_another_stream_costs_little(tiny):

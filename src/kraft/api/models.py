@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
 
@@ -23,7 +24,7 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?", re.ASCII)
 _BARE_NAME = re.compile(r"(?!.*\.kmodel$)\w[\w.-]*", re.ASCII)
 _NOT_FOUND = (
     "No such file or directory; give a model's file or folder, or the whole owner/name of a "
-    "Llama-style model on the Hugging Face hub, such as HuggingFaceTB/SmolLM2-135M"
+    "language model on the Hugging Face hub, such as HuggingFaceTB/SmolLM2-135M"
 )
 _FILE_SUFFIXES = ".kmodel", ".kft", ".safetensors", ".gguf", ".bin", ".pt", ".json"
 
@@ -50,6 +51,30 @@ class LanguageModel:
     def bits(self, data: ReadableBuffer | str, level: int = 6) -> float:
         """The sum of `costs`."""
         return float(self.costs(data, level).sum())
+
+    def compress_record(self, record: ReadableBuffer, *, check: bool = True) -> bytes:
+        """One record. Turn `check` off only if the store detects damage and tracks the model."""
+        return self.compress_records([record], check=check)[0]
+
+    def decompress_record(self, blob: ReadableBuffer, *, check: bool = True) -> bytes:
+        """One record. `check` must be as it was for compressing."""
+        return self.decompress_records([blob], check=check)[0]
+
+    def compress_records(
+        self, records: Iterable[ReadableBuffer], *, check: bool = True, threads: int | None = None
+    ) -> list[bytes]:
+        """A blob for each record. Each decodes alone, but many at once are much faster."""
+        from kraft.models.llm.records import Records
+
+        return Records(self._model, check, threads).encode(records)
+
+    def decompress_records(
+        self, blobs: Iterable[ReadableBuffer], *, check: bool = True, threads: int | None = None
+    ) -> list[bytes]:
+        """The record in each blob."""
+        from kraft.models.llm.records import Records
+
+        return Records(self._model, check, threads).decode(blobs)
 
     def __repr__(self) -> str:
         return repr(self._model)
@@ -87,7 +112,7 @@ def load_model(
 
     A language model is a folder, or `owner/name` or `owner/name@revision` on the Hugging Face hub.
     It runs on `device`: "cpu", "cuda" or "cuda:N". That is `KRAFT_DEVICE` unless given, or else
-    CUDA where there is one.
+    CUDA where there is one and PyTorch is installed.
     """
     from kraft.models.kmodel import KModel
     from kraft.training.model import Model

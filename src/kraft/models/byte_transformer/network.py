@@ -11,7 +11,6 @@ from kraft.errors import ModelError
 from kraft.models.byte_transformer import taps as tapping
 from kraft.models.byte_transformer.taps import MAX_TAPS, Tap, Triple
 from kraft.models.piece import Bytes
-from kraft.models.transformer.numba_backend.arithmetic import MAX_TERMS
 from kraft.models.transformer.pattern import Pattern
 from kraft.models.transformer.rope import TURN_BITS
 from kraft.models.transformer.shape import BYTE_LEVELS, MAX_WEIGHT, SMALLEST_PEAK, Shape
@@ -19,6 +18,7 @@ from kraft.models.transformer.shape import BYTE_LEVELS, MAX_WEIGHT, SMALLEST_PEA
 SYMBOLS = 256
 GRAIN = 16
 """Every size is a multiple of this, so that it fills whole vectors."""
+MAX_SIZE = 1024
 MAX_LAYERS = 16
 MAX_PARAMETERS = 1 << 24
 MAX_SPAN = 1 << 13
@@ -44,8 +44,8 @@ class Architecture:
             raise ModelError(f"it must have up to {MAX_LAYERS} plain layers that predict bytes")
         sizes = [shape.width, shape.hidden, shape.head_size, shape.heads * shape.head_size]
         sizes += pattern.block, pattern.slots * pattern.block
-        if any(size % GRAIN or size > MAX_TERMS for size in sizes):
-            raise ModelError(f"its sizes must be multiples of {GRAIN}, up to {MAX_TERMS}")
+        if any(size % GRAIN or size > MAX_SIZE for size in sizes):
+            raise ModelError(f"its sizes must be multiples of {GRAIN}, up to {MAX_SIZE}")
         if pattern.horizon * pattern.block > min(shape.trained_length, MAX_SPAN):
             raise ModelError(f"its horizon must be within its trained length and {MAX_SPAN} bytes")
         if not 1 <= len(self.taps) <= MAX_TAPS or self.parameters > MAX_PARAMETERS:
@@ -117,7 +117,7 @@ def _within_bounds(name: str, tensor: NDArray[Any]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """The tensors are named and laid out as those of `torch_backend.forward.Weights`."""
+    """The tensors are named and laid out as those of `transformer.weights.Weights`."""
 
     architecture: Architecture
     tensors: dict[str, NDArray[Any]]

@@ -64,7 +64,7 @@ class _Workspace(Workspace):
     def __init__(self, blended: "Blended") -> None:
         super().__init__(blended.engine.fork(MAX_BYTES + 1), blended.framing)
         self._executor, self._new_blender = blended.executor, blended.new_blender
-        self._cache = blended.executor.new_cache()
+        self._stream = blended.executor.new_stream()
         self._image_bytes = blended.network.architecture.image_bytes
         self.spent = _NO_METER
 
@@ -72,7 +72,7 @@ class _Workspace(Workspace):
         self, framing: Framing, length: int, line_end: int, buffer: Buffer, decoding: bool
     ) -> tuple[int, int]:
         tables, journal, primed, data, coder = self._state
-        walker = Walker(tables, journal, self._cache, self._new_blender(), True)
+        walker = Walker(tables, journal, self._stream, self._new_blender(), True)
         line_end = _open(coder, buffer, framing.usual_line_end, line_end, decoding)
         sized = framing == KNOWN_SIZE
         if sized and length > MAX_BYTES:
@@ -144,8 +144,8 @@ class Blended(Primed):
     ) -> int:
         """Code one segment, and return the length of an encoder's code."""
         engine, coder = self.engine.fork(len(data)), np.zeros(3, np.uint64)
-        journal, cache = journal_for(engine, 1), self.executor.new_cache()
-        walker = Walker(engine.tables, journal, cache, self.new_blender(), False)
+        journal, stream = journal_for(engine, 1), self.executor.new_stream()
+        walker = Walker(engine.tables, journal, stream, self.new_blender(), False)
         start_all(coder[None], buffer[None], decoding)
         rest = KNOWN_SIZE, len(data), coder, buffer, decoding, spent
         for schedule, start, stop in self.executor.stretches(len(data)):

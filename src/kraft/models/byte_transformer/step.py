@@ -7,7 +7,7 @@ from kraft.jit import Array, Record, f32, i64, inline, kernel, u64
 from kraft.jit.lanes import splat, store
 from kraft.models.byte_transformer import bias_correction, blend
 from kraft.models.byte_transformer.blend import DEEP, FIRST, FIRST_OTHER, GATE
-from kraft.models.byte_transformer.executor import predict
+from kraft.models.byte_transformer.executor import Stream, Tapped, predict
 from kraft.models.mixing import gate, network
 from kraft.models.mixing import step as engine
 from kraft.models.mixing.features import STEP
@@ -17,8 +17,7 @@ from kraft.models.mixing.step import Tables
 from kraft.models.mixing.tree import FIRST_PAGE
 from kraft.models.piece import Bytes
 from kraft.models.primed.workspace import UNFINISHED, Framing, code_flag
-from kraft.models.transformer.numba_backend.attention import KvCache
-from kraft.models.transformer.numba_backend.forward import Packed, Schedule
+from kraft.models.transformer.numba_backend.layout import Schedule
 
 _OTHERS = 16 - FIRST_OTHER
 
@@ -28,7 +27,7 @@ class Walker(NamedTuple):
 
     tables: Tables
     journal: Journal
-    cache: KvCache
+    stream: Stream
     blender: Array
     short: bool
     """Whether the engine's weights rest, and the journal keeps all its other changes."""
@@ -127,7 +126,7 @@ def _code_byte(walker: Walker, coder: Coder, buffer: Buffer, byte: int, decoding
 @kernel
 def code_stretch(
     walker: Walker,
-    packed: Packed,
+    packed: Tapped,
     data: Bytes,
     schedule: Schedule,
     start: int,
@@ -147,10 +146,8 @@ def code_stretch(
     if start == origin:
         bias_correction.forget(blender.correction)
     for index in range(start, stop):
-        predict(packed, schedule, walker.cache, data, origin, index - origin)
-        bias_correction.weigh_bytes(
-            blender.correction, walker.cache.scratch[0].result, blender.masses
-        )
+        predict(packed, schedule, walker.stream, data, origin, index - origin)
+        bias_correction.weigh_bytes(blender.correction, walker.stream.batch.result, blender.masses)
         byte = i64(data[index]) if index < length else max(framing.terminator, 0)
         byte = data[index] = _code_byte(walker, coder, buffer, byte, decoding)
         bias_correction.count(blender.correction, byte)

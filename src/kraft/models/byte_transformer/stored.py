@@ -67,7 +67,9 @@ def network_to_bytes(network: Network) -> bytes:
 
 
 def _read_architecture(fields: Fields) -> Architecture:
-    sizes = {name: fields.number(name.replace("_", " "), 1, 1 << 30) for name in _SIZES}
+    sizes: dict[str, Any] = {
+        name: fields.number(name.replace("_", " "), 1, 1 << 30) for name in _SIZES
+    }
     (epsilon,) = _REAL.unpack(fields.take(_REAL.size))
     shape = Shape(SYMBOLS, **sizes, epsilon=epsilon, biased=False, tied=False)
     pattern = Pattern.read(fields)

@@ -9,21 +9,21 @@ import json
 import os
 import re
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 
 import xxhash
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors import SafetensorError
+from safetensors.numpy import save_file
 
 from kraft import __version__
 from kraft.errors import ModelError
 from kraft.jit.cache import cache_folder, prune
 from kraft.models.llm.header import DIGEST_BYTES, Identity
 from kraft.models.llm.model import LanguageModel
+from kraft.models.llm.tensor_files import read_tensors
 from kraft.models.llm.vocabulary import Vocabulary
 from kraft.models.transformer.shape import Shape
-from kraft.models.transformer.torch_backend.forward import Weights
+from kraft.models.transformer.weights import Weights
 
 _FILE_NAME = re.compile(r"[0-9a-f]{32}\.(safetensors|source)")
 
@@ -67,13 +67,12 @@ def _mark_used(path: Path) -> None:
 def load(identity: Identity, device: str) -> LanguageModel | None:
     """The cached model with this digest, if it is there and whole."""
     try:
-        with safe_open(_entry(identity.digest), "pt") as file:
-            notes = file.metadata()
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        stored, notes = read_tensors(_entry(identity.digest))
+        tensors = {name: each.array() for name, each in stored.items()}
         weights = Weights(Shape(**json.loads(notes["shape"])), tensors)
         vocabulary = Vocabulary(notes["tokenizer"], weights.shape.vocabulary, int(notes["start"]))
         model = LanguageModel(weights, vocabulary, identity.name, identity.revision, device)
-    except (OSError, SafetensorError, ModelError, ValueError, KeyError, TypeError):
+    except (OSError, ModelError, ValueError, KeyError, TypeError):
         return None
     if model.identity != identity:
         return None
@@ -84,7 +83,7 @@ def load(identity: Identity, device: str) -> LanguageModel | None:
 def save(model: LanguageModel, weights: Weights, note: Path) -> None:
     entry, vocabulary = _entry(model.identity.digest), model.vocabulary
     notes = {
-        "shape": json.dumps(asdict(weights.shape)),
+        "shape": weights.described(),
         "tokenizer": vocabulary.description,
         "start": str(vocabulary.start),
     }

@@ -8,20 +8,21 @@ import json
 from pathlib import Path
 from typing import Any
 
-import torch
-from safetensors import SafetensorError, safe_open
+import numpy as np
+from numpy.typing import NDArray
 
 from kraft.errors import ModelError
-from kraft.models.llm.llama import Config, check_family, quantise_checkpoint
+from kraft.models.llm.architectures import Config, in_llamas_terms
+from kraft.models.llm.quantising import OUTPUT, quantise_checkpoint
+from kraft.models.llm.tensor_files import read_tensors
 from kraft.models.llm.vocabulary import Vocabulary
-from kraft.models.transformer.torch_backend.forward import Weights
+from kraft.models.transformer.weights import Weights
 
 CONFIG, _TOKENIZER = "config.json", "tokenizer.json"
 _WEIGHTS, _INDEX = "model*.safetensors", "model.safetensors.index.json"
 PATTERNS = [CONFIG, _TOKENIZER, _WEIGHTS, _INDEX]
 """The files to download."""
 
-_EMBEDDING, _OUTPUT = "model.embed_tokens.weight", "lm_head.weight"
 _BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
 
 
@@ -35,8 +36,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 def read_config(folder: Path) -> Config:
     """It refuses an architecture that kraft does not run."""
-    check_family(config := _read_json(folder / CONFIG))
-    return config
+    return in_llamas_terms(_read_json(folder / CONFIG))[1]
 
 
 def source_files(folder: Path) -> list[Path]:
@@ -68,25 +68,20 @@ class _Tensors:
     """The tensors of some safetensors files. Of two with one name, the later file's counts."""
 
     def __init__(self, paths: list[Path]) -> None:
-        try:
-            files = [safe_open(each, "pt") for each in paths]
-        except SafetensorError as error:
-            raise ModelError(f"its weights are damaged ({error}); fetch them again") from None
-        self.places = {name: (file, name) for file in files for name in file.keys()}  # noqa: SIM118
+        self.places = {name: x for each in paths for name, x in read_tensors(each)[0].items()}
 
-    def __call__(self, name: str) -> Any:
+    def __call__(self, name: str) -> NDArray[Any]:
         if name not in self.places:
             raise ModelError(f"its weights lack {name}; fetch all of its files")
-        file, stored_name = self.places[name]
-        return file.get_tensor(stored_name)
+        return self.places[name].array()
 
 
-def _tie(tensors: _Tensors) -> bool:
+def _tie(tensors: _Tensors, embedding: str) -> bool:
     """Whether a tie in the configuration holds: the files have one matrix, or two equal ones."""
-    if _OUTPUT not in tensors.places:
+    if OUTPUT not in tensors.places:
         return True
-    tensors.places.setdefault(_EMBEDDING, tensors.places[_OUTPUT])
-    return torch.equal(tensors(_EMBEDDING).float(), tensors(_OUTPUT).float())
+    tensors.places.setdefault(embedding, tensors.places[OUTPUT])
+    return np.array_equal(tensors(embedding), tensors(OUTPUT))
 
 
 def _tokenizer_text(folder: Path) -> str:
@@ -117,10 +112,11 @@ def _model(config: Config, tensors: _Tensors, tokenizer: str) -> tuple[Weights, 
 def read(folder: Path) -> tuple[Weights, Vocabulary]:
     """The model that transformers loads from `folder`."""
     config = read_config(folder)
-    tensors = _Tensors(_weight_files(folder, config))
+    tensors, names = _Tensors(_weight_files(folder, config)), in_llamas_terms(config)[0].names
     # A base model, which has no output layer, is saved without the prefix.
-    tensors.places = {f"model.{name}": x for name, x in tensors.places.items()} | tensors.places
-    config["tie_word_embeddings"] = config.get("tie_word_embeddings") and _tie(tensors)
+    tensors.places = {names.prefix + name: x for name, x in tensors.places.items()} | tensors.places
+    if config.get("tie_word_embeddings"):
+        config["tie_word_embeddings"] = _tie(tensors, f"{names.prefix}{names.embedding}.weight")
     return _model(config, tensors, _with_decoder(_tokenizer_text(folder)))
 
 

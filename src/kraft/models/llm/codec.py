@@ -1,4 +1,4 @@
-"""Find the language model for a payload and decode it. PyTorch is imported only when needed."""
+"""Find the language model for a payload and decode it. The extra is imported only when needed."""
 
 import importlib
 import threading
@@ -17,20 +17,21 @@ from kraft.support.wire import Fields
 if TYPE_CHECKING:
     from kraft.models.llm.model import LanguageModel
 
-_EXTRA = "torch", "safetensors", "tokenizers", "huggingface_hub"
+_EXTRA = "safetensors", "tokenizers", "huggingface_hub"
 _in_use: "weakref.WeakValueDictionary[bytes, LanguageModel]" = weakref.WeakValueDictionary()
 _finding = threading.Lock()
 
 
 def require_extra(*packages: str) -> None:
-    """Import these packages of the extra, or else those that a language model needs."""
+    """Import these packages of the neural extra, or else those that a language model needs."""
+    users, extra = ("transformers", "neural") if packages else ("language models", "llm")
     for package in packages or _EXTRA:
         try:
             importlib.import_module(package)
         except ImportError as error:
             raise ModelError(
-                f"transformers need kraft's neural extra ({error}); "
-                "in kraft's source folder, run: pip install '.[neural]'"
+                f"{users} need kraft's {extra} extra ({error}); "
+                f"in kraft's source folder, run: pip install '.[{extra}]'"
             ) from None
 
 

@@ -1,4 +1,4 @@
-"""The start of a language model's payload. Reading it needs neither PyTorch nor the model."""
+"""The start of a language model's payload. Reading it needs neither the extra nor the model."""
 
 import re
 from dataclasses import dataclass
@@ -43,6 +43,16 @@ class Tuning:
     per_surprisal: int = bounded(48, 0, _LARGEST)
     per_visible: int = bounded(128, 0, _LARGEST)
     per_uncertainty: int = bounded(8, 0, _LARGEST)
+    # The search for similar states, within so many times 1,024 tokens, and the masses it gives.
+    neighbour_reach: int = bounded(0, 0, _LARGEST)
+    neighbours: int = bounded(64, 0, _LARGEST)
+    neighbour_rate: int = bounded(100, 0, _LARGEST)
+    neighbour_penalty: int = bounded(560, 0, _LARGEST)
+    neighbour_per_similarity: int = bounded(16, 0, _LARGEST)
+    neighbour_per_rank: int = bounded(12, 0, _LARGEST)
+    neighbour_per_old_surprisal: int = bounded(44, 0, _LARGEST)
+    neighbour_per_surprisal: int = bounded(64, 0, _LARGEST)
+    neighbour_per_visible: int = bounded(64, 0, _LARGEST)
 
     def to_bytes(self) -> bytes:
         return write_numbers(self, Tuning())

@@ -2,7 +2,8 @@
 
 The transformer sees a window of one stream. The chains span all that has been coded, so names and
 repeats are cheap wherever they first occurred. Each candidate token gets a mass, relative to the
-transformer's total of one, from a sum of tables that learn by gradient descent.
+transformer's total of one, from a sum of tables that learn by gradient descent. The tokens that
+`neighbours.py` finds are candidates of a second kind, with slopes and tables of their own.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from kraft.jit import Array, Record, f32, i32, i64, inline, u64
 from kraft.jit.lanes import Vector, convert, leading_zeros, reinterpret, splat
 from kraft.jit.moves import lane
 from kraft.models.llm.header import Tuning
+from kraft.models.llm.neighbours import MOST_NEIGHBOURS
 from kraft.models.mixing.keys import scramble
 
 ORDERS = (1, 2, 4, 12)
@@ -22,12 +24,13 @@ LEVELS = 16
 
 LENGTH, VOTES, RIVALS, EVIDENCE, OLD_SURPRISAL, SURPRISAL, VISIBLE, UNCERTAINTY = range(8)
 _FEATURES = 8
+_MATCH, _NEIGHBOUR = range(2)
 _PARTNERS = (RIVALS, RIVALS, VISIBLE, RIVALS, SURPRISAL, VISIBLE, LENGTH, SURPRISAL)
 """Each feature indexes a table together with its partner."""
 
 _CANDIDATE = np.dtype(
     [
-        *[(name, "i8") for name in ("token", "place", "length", "votes")],
+        *[(name, "i8") for name in ("kind", "token", "place", "length", "votes")],
         ("features", "i8", _FEATURES),
         ("mass", "f4"),
     ],
@@ -35,14 +38,14 @@ _CANDIDATE = np.dtype(
 )
 MATCH_MODEL = np.dtype(
     [
-        ("candidates", _CANDIDATE, len(ORDERS) * MAX_DEPTH),
-        ("tables", "f4", (_FEATURES, LEVELS, LEVELS)),
-        ("slopes", "f4", _FEATURES),
+        ("candidates", _CANDIDATE, len(ORDERS) * MAX_DEPTH + MOST_NEIGHBOURS),
+        ("tables", "f4", (2, _FEATURES, LEVELS, LEVELS)),
+        ("slopes", "f4", (2, _FEATURES)),
         ("buckets", "i8", len(ORDERS)),
         ("matches", "i8", LONGEST + 2),
         ("evidence", "i8", LONGEST + 1),
         *[(name, "i8") for name in ("count", "depth", "window")],
-        *[(name, "f4") for name in ("penalty", "rate")],
+        *[(name, "f4", 2) for name in ("penalties", "rates")],
     ],
     align=True,
 )
@@ -52,11 +55,23 @@ def configure(matcher: Record, tuning: Tuning, window: int) -> None:
     """Set up zeroed `MATCH_MODEL`, for a transformer that sees its last `window` tokens."""
     t = tuning
     matcher["depth"], matcher["window"] = min(t.depth, MAX_DEPTH), window
-    matcher["penalty"], matcher["rate"] = t.match_penalty / 64, t.table_rate / 1024
-    slopes = t.per_length, t.per_vote, -t.per_rival, t.per_evidence, t.per_old_surprisal
-    matcher["slopes"] = (
-        np.array([*slopes, -t.per_surprisal, -t.per_visible, t.per_uncertainty]) / 64
+    matcher["penalties"] = t.match_penalty / 64, t.neighbour_penalty / 64
+    matcher["rates"] = t.table_rate / 1024, t.neighbour_rate / 1024
+    slopes = matcher["slopes"]
+    slopes[_MATCH, :OLD_SURPRISAL] = t.per_length, t.per_vote, -t.per_rival, t.per_evidence
+    slopes[_MATCH, OLD_SURPRISAL:] = (
+        t.per_old_surprisal,
+        -t.per_surprisal,
+        -t.per_visible,
+        t.per_uncertainty,
     )
+    slopes[_NEIGHBOUR, :RIVALS] = t.neighbour_per_similarity, -t.neighbour_per_rank
+    slopes[_NEIGHBOUR, OLD_SURPRISAL:UNCERTAINTY] = (
+        t.neighbour_per_old_surprisal,
+        -t.neighbour_per_surprisal,
+        -t.neighbour_per_visible,
+    )
+    slopes /= 64
 
 
 @inline
@@ -100,7 +115,7 @@ def _vote(matcher: Record, token: int, earlier: int, length: int) -> None:
         index += 1
     candidate = matcher.candidates[index]
     if index == matcher.count:
-        candidate.token, candidate.length, candidate.votes = token, 0, 0
+        candidate.kind, candidate.token, candidate.length, candidate.votes = _MATCH, token, 0, 0
         matcher.count += 1
     if length > candidate.length:
         candidate.place, candidate.length = earlier, length
@@ -131,6 +146,18 @@ def collect(matcher: Record, history: Array, heads: Array, links: Array, place: 
 
 
 @inline
+def add_neighbour(matcher: Record, history: Array, place: int, found: Array, rank: int) -> None:
+    """Its similarity, its rank and the best similarity stand for a match's first three features."""
+    candidate = matcher.candidates[matcher.count]
+    candidate.kind, candidate.token, candidate.place = _NEIGHBOUR, history[place], place
+    features = candidate.features
+    features[LENGTH] = min(i64(found[rank].similarity * f32(LEVELS)), LEVELS - 1)
+    features[RIVALS] = min(i64(found[0].similarity * f32(LEVELS)), LEVELS - 1)
+    features[VOTES], features[EVIDENCE] = _level(rank), 0
+    matcher.count += 1
+
+
+@inline
 def weigh(
     matcher: Record, probabilities: Array, surprisals: Array, place: int, uncertainty: int
 ) -> float:
@@ -141,20 +168,21 @@ def weigh(
     masses = f32(0)
     for index in range(matcher.count):
         candidate = matcher.candidates[index]
-        features = candidate.features
-        features[LENGTH], features[VOTES] = _level(candidate.length), _level(candidate.votes)
-        features[RIVALS] = _level(matcher.matches[candidate.length] - 1)
-        features[EVIDENCE] = _level(matcher.evidence[candidate.length])
+        features, kind = candidate.features, candidate.kind
+        if kind == _MATCH:
+            features[LENGTH], features[VOTES] = _level(candidate.length), _level(candidate.votes)
+            features[RIVALS] = _level(matcher.matches[candidate.length] - 1)
+            features[EVIDENCE] = _level(matcher.evidence[candidate.length])
         features[OLD_SURPRISAL] = surprisals[candidate.place] >> 1
         features[SURPRISAL] = surprisal(probabilities[candidate.token]) >> 1
         features[VISIBLE], features[UNCERTAINTY] = (
             0 < place - candidate.place < matcher.window,
             uncertainty,
         )
-        exponent = -matcher.penalty
+        exponent = -matcher.penalties[kind]
         for feature, partner in enumerate(_PARTNERS):
-            exponent += matcher.slopes[feature] * f32(features[feature])
-            exponent += matcher.tables[feature, features[feature], features[partner]]
+            exponent += matcher.slopes[kind, feature] * f32(features[feature])
+            exponent += matcher.tables[kind, feature, features[feature], features[partner]]
         candidate.mass = mass_of(exponent)
         masses += candidate.mass
     return masses
@@ -162,10 +190,11 @@ def weigh(
 
 @inline
 def mass_for(matcher: Record, token: int) -> float:
+    mass = f32(0)
     for index in range(matcher.count):
         if matcher.candidates[index].token == token:
-            return matcher.candidates[index].mass  # type: ignore[no-any-return]
-    return f32(0)
+            mass += matcher.candidates[index].mass
+    return mass
 
 
 @inline
@@ -174,11 +203,10 @@ def learn(matcher: Record, token: int, token_mass: float, all_mass: float) -> No
     for index in range(matcher.count):
         candidate = matcher.candidates[index]
         credit = candidate.mass / token_mass if candidate.token == token else f32(0)
-        change = (credit - candidate.mass / all_mass) * matcher.rate
+        kind, features = candidate.kind, candidate.features
+        change = (credit - candidate.mass / all_mass) * matcher.rates[kind]
         for feature, partner in enumerate(_PARTNERS):
-            matcher.tables[feature, candidate.features[feature], candidate.features[partner]] += (
-                change
-            )
+            matcher.tables[kind, feature, features[feature], features[partner]] += change
 
 
 @inline

@@ -19,7 +19,8 @@ from kraft.models.llm.vocabulary import Vocabulary
 from kraft.models.llm.walk import LEVELS, Walk, memory_needed, plan_for
 from kraft.models.piece import Bytes, Codec, EncodePieces, Piece, Progress, no_progress, silenced
 from kraft.models.spans import joined
-from kraft.models.transformer.torch_backend.forward import Weights, checked_transformer
+from kraft.models.transformer.devices import checked_transformer
+from kraft.models.transformer.weights import Weights
 from kraft.support.wire import Fields
 
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\f\r\x1b"))
@@ -36,7 +37,7 @@ class Coded(NamedTuple):
     """Where each token ends in the data."""
 
 
-def _is_text(data: bytes) -> bool:
+def is_text(data: bytes) -> bool:
     """Whether a language model may gain: at most a tenth is control codes or not UTF-8."""
     readable = data.translate(None, _CONTROLS).decode(errors="ignore").encode()
     return len(readable) * 10 >= len(data) * 9
@@ -73,7 +74,7 @@ class LanguageModel:
         self.refusal = ""
         """Why it may only decode: it is such a reading, of a folder that is now refused."""
         # One text already keeps every core busy, and a second would double the memory.
-        self._turn = threading.Lock()
+        self.turn = threading.Lock()
 
     @property
     def id(self) -> str:
@@ -87,6 +88,10 @@ class LanguageModel:
         """The reading of this model's files that an archive names, if there is one."""
         model = self if self.identity.digest == digest else self.older_reading()
         return model if model and model.identity.digest == digest else None
+
+    def require_encoding(self) -> None:
+        if self.refusal:
+            raise ModelError(self.refusal)
 
     def image_coder(self, threads: int) -> None:
         """A language model has none."""
@@ -104,7 +109,7 @@ class LanguageModel:
         for piece in plain(data, silenced(progress)):
             text = joined(data, piece.spans).tobytes()
             budget = len(piece.payload) - 1
-            if budget <= len(self.identity.to_bytes()) or not _is_text(text):
+            if budget <= len(self.identity.to_bytes()) or not is_text(text):
                 progress(len(text))
             elif coded := self.encode(text, level, progress, threads, budget):
                 piece = Piece(Codec.LANGUAGE, piece.spans, coded.payload)
@@ -120,11 +125,10 @@ class LanguageModel:
         budget: float = math.inf,
     ) -> Coded | None:
         """The payload of `text`, or None as soon as it passes `budget` bytes."""
-        if self.refusal:
-            raise ModelError(self.refusal)
+        self.require_encoding()
         if not 0 < len(text) <= MAX_SIZE:
             raise ValueError(f"a language model takes 1 to {MAX_SIZE} bytes at a time")
-        with self._turn:
+        with self.turn:
             flowed = flow(text)
             tokens = self.vocabulary.tokenise(flowed.text)
             plan = plan_for(level, len(tokens), self.transformer.shape)
@@ -133,12 +137,11 @@ class LanguageModel:
             buffer = np.empty(MAX_TOKEN_BYTES * len(tokens) + 8, np.uint8)
             walk = Walk(self.transformer, self.vocabulary, plan, buffer, tokens)
             report = _Reporter(progress, len(text), plan.tokens)
-            with walk.run(threads) as passes:
-                for done, bits in passes:
-                    if len(header) + bits / 8 > budget:
-                        report(plan.tokens)
-                        return None
-                    report(done)
+            for done, bits in walk.run(threads):
+                if len(header) + bits / 8 > budget:
+                    report(plan.tokens)
+                    return None
+                report(done)
         payload = header + walk.coder.finish()
         ends = flowed.original_positions(np.cumsum(self.vocabulary.lengths[tokens]))
         return Coded(payload, walk.bits, ends) if len(payload) <= budget else None
@@ -159,14 +162,13 @@ class LanguageModel:
         # Old archives must pass, so no release may need twice what the first one did.
         if self._mebibytes(plan) > 2 * header.mebibytes:
             raise CorruptError("a piece needs far more memory than it declares")
-        with self._turn:
+        with self.turn:
             walk = Walk(self.transformer, self.vocabulary, plan, code)
             report = _Reporter(progress, size, plan.tokens)
-            with walk.run(threads) as passes:
-                for done, bits in passes:
-                    if bits / 8 > len(code) + 8:
-                        raise CorruptError("the code of its tokens ends too early")
-                    report(done)
+            for done, bits in walk.run(threads):
+                if bits / 8 > len(code) + 8:
+                    raise CorruptError("the code of its tokens ends too early")
+                report(done)
         tokens, lengths = walk.tokens, self.vocabulary.lengths
         if tokens.max() >= len(lengths) or lengths[tokens].sum() > size:
             raise CorruptError(f"its tokens do not make {size} bytes")

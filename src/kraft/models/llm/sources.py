@@ -11,7 +11,7 @@ from kraft.errors import ModelError
 from kraft.models.llm import cache, checkpoint
 from kraft.models.llm.header import MAX_NAME_BYTES, Identity
 from kraft.models.llm.model import LanguageModel
-from kraft.models.transformer.torch_backend.devices import chosen_device
+from kraft.models.transformer.devices import chosen_device
 from kraft.support.text import naming
 
 _SNAPSHOT = re.compile(r"models--([\w.-]+)--([\w.-]+)/snapshots/([0-9a-f]{40})$", re.ASCII)

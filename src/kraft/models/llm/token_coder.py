@@ -19,6 +19,7 @@ from kraft.jit.moves import lane, load_padded, total
 from kraft.models.llm import match_model
 from kraft.models.llm.header import Tuning
 from kraft.models.llm.match_model import LEVELS, LONGEST, ORDERS, mass_of, power_of_two, surprisal
+from kraft.models.llm.neighbours import NEIGHBOUR
 from kraft.models.transformer.shape import LOG2_E
 
 MAX_TOKEN_BYTES = 4
@@ -154,12 +155,18 @@ def _train_logit_scale(
         state.logit_scale = min(max(moved, f32(0.25)), f32(4))
 
 
+@inline
+def _place(history: Array, streams: int, turn: int) -> int:
+    return turn % streams * (len(history) // streams) + LONGEST + turn // streams
+
+
 @kernel
 def _code_tokens(
     states: Array,
     symbols: _Symbols,
     places: _Places,
     logits: Array,
+    neighbours: Array,
     streams: int,
     coder: Coder,
     buffer: Buffer,
@@ -171,13 +178,17 @@ def _code_tokens(
     if state.coded == 0:
         range_steps.start(coder, buffer, history[LONGEST] < 0)
     for row in range(len(logits)):
-        place = state.coded % streams * (len(history) // streams) + LONGEST + state.coded // streams
+        place, found = _place(history, streams, state.coded), neighbours[row]
         greatest, mean = _softmax(state, symbols, logits[row])
         uncertainty, last_surprisal = (
             min(surprisal(greatest * greatest), LEVELS - 1),
             surprisals[place - 1] >> 1,
         )
         match_model.collect(matcher, history, heads, links, place)
+        for rank in range(len(found)):
+            if found[rank].similarity > 0:
+                earlier = _place(history, streams, found[rank].turn)
+                match_model.add_neighbour(matcher, history, earlier, found, rank)
         matched = match_model.weigh(matcher, symbols.probabilities, surprisals, place, uncertainty)
         unigram = mass_of(state.unigram[uncertainty, last_surprisal] - state.unigram_penalty)
         per_count, all_mass = unigram / f32(max(state.coded, 1)), f32(1) + unigram + matched
@@ -191,7 +202,7 @@ def _code_tokens(
         match_model.learn(matcher, symbol, own_mass, all_mass)
         state.unigram[uncertainty, last_surprisal] += (
             counted / own_mass - unigram / all_mass
-        ) * matcher.rate
+        ) * matcher.rates[0]
         _train_logit_scale(state, logits[row], symbol, mean, probability / own_mass)
         _train_biases(state, symbols, symbol, (probability + counted) / own_mass)
         history[place], surprisals[place] = symbol, surprisal(probability)
@@ -237,10 +248,13 @@ class TokenCoder:
         state["bias_damping"] = (tuning.bias_damping + 1) / 16
         state["unigram_penalty"] = tuning.unigram_penalty / 64
 
-    def code(self, logits: NDArray[np.float32]) -> NDArray[np.float64]:
+    def code(
+        self, logits: NDArray[np.float32], neighbours: NDArray[np.void] | None = None
+    ) -> NDArray[np.float64]:
         """Code the next tokens, position by position, given a row for each. Return their bits."""
         odds, model = np.empty(len(logits)), (self._states, self._symbols, self._places)
-        _code_tokens(*model, logits, len(self.grid), self._coder, self._buffer, odds)
+        found = np.empty((len(logits), 0), NEIGHBOUR) if neighbours is None else neighbours
+        _code_tokens(*model, logits, found, len(self.grid), self._coder, self._buffer, odds)
         return np.log2(odds)
 
     def finish(self) -> bytes:

@@ -24,33 +24,54 @@ def as_bytes(record: Any) -> bytes:
     return record if type(record) is bytes else memoryview(record).tobytes()
 
 
-class RecordCodec:
+class Check:
     """Half of the check covers the code, so it finds the model at once. Half covers the data."""
 
-    def __init__(self, primed: Primed, name: bytes) -> None:
-        self.primed, self.name = primed, name.hex()
+    def __init__(self, name: bytes) -> None:
         self._seed = int.from_bytes(name, "little")
 
     def _digest(self, content: bytes) -> bytes:
         return xxhash.xxh3_64_digest(content, self._seed)[:_HALF]
+
+    def sealed(self, code: bytes, data: bytes) -> bytes:
+        return code + self._digest(code) + self._digest(data)
+
+    def code_in(self, blob: bytes) -> bytes | None:
+        code = blob[:-CHECK_BYTES]
+        sound = len(blob) >= CHECK_BYTES and blob[-CHECK_BYTES:-_HALF] == self._digest(code)
+        return code if sound else None
+
+    def covers(self, blob: bytes, data: bytes) -> bool:
+        return blob[-_HALF:] == self._digest(data)
+
+
+def mismatch(record: str, models: str, check: bool) -> ModelMismatchError:
+    return ModelMismatchError(
+        f"{record} is damaged, or was not made by model {models} "
+        f"with check={check}; use the model and the setting that compressed it"
+    )
+
+
+class RecordCodec:
+    def __init__(self, primed: Primed, name: bytes) -> None:
+        self.primed, self.name, self._check = primed, name.hex(), Check(name)
 
     def encode(self, record: Any, check: bool) -> bytes:
         data = as_bytes(record)
         if len(data) > MAX_DATA:
             raise LimitError("a record is over 64 MiB; use kraft.compress with model= for it")
         code = self.primed.encode(data)
-        return code + self._digest(code) + self._digest(data) if check else code
+        return self._check.sealed(code, data) if check else code
 
     def decode_checked(self, blob: bytes) -> bytes | None:
         """The record, or None if the check fails."""
-        code = blob[:-CHECK_BYTES]
-        if len(blob) < CHECK_BYTES or blob[-CHECK_BYTES:-_HALF] != self._digest(code):
+        if (code := self._check.code_in(blob)) is None:
             return None
         try:
             data = self.primed.decode(code)
         except CorruptError:
             return None
-        return data if blob[-_HALF:] == self._digest(data) else None
+        return data if self._check.covers(blob, data) else None
 
 
 def decode(blob: Any, codecs: Sequence[RecordCodec], check: bool) -> bytes:
@@ -66,14 +87,10 @@ def decode(blob: Any, codecs: Sequence[RecordCodec], check: bool) -> bytes:
         for codec in codecs:
             if (data := codec.decode_checked(stored)) is not None:
                 return data
-    names = " or ".join(each.name for each in codecs)
-    raise ModelMismatchError(
-        f"the record is damaged, or was not made by model {names} "
-        f"with check={check}; use the model and the setting that compressed it"
-    )
+    raise mismatch("the record", " or ".join(each.name for each in codecs), check)
 
 
-def _batches(items: Iterable[Any]) -> Iterator[list[Any]]:
+def batches(items: Iterable[Any]) -> Iterator[list[Any]]:
     if isinstance(items, bytes | bytearray | memoryview | str):
         raise TypeError("this takes many records; for one, use the method without the final s")
     # A caller may reuse one buffer for every record, so each is copied as it arrives.
@@ -99,6 +116,6 @@ def map_records(
 
     most = thread_count(threads)
     pool: OrderedPool[list[bytes]] = OrderedPool(threads or min(most, _DEFAULT_THREADS))
-    batches = enumerate(_batches(items))
-    tasks = (functools.partial(run, number * _BATCH_RECORDS, batch) for number, batch in batches)
+    numbered = enumerate(batches(items))
+    tasks = (functools.partial(run, number * _BATCH_RECORDS, batch) for number, batch in numbered)
     return list(itertools.chain.from_iterable(pool.run_all(tasks)))

@@ -52,8 +52,8 @@ class Pattern:
         """The most blocks that are visible at once."""
         return self.window + self.globals + self.randoms
 
-    def visible(self, index: int, layer: int) -> list[int]:
-        """The blocks that block `index` sees in `layer`, in order. It sees its own last."""
+    def drawn(self, index: int, layer: int) -> list[int]:
+        """The random blocks that block `index` sees in `layer`, in order."""
         recent = max(index + 1 - self.window, 0)
         oldest = self.globals + self.shift(index)
         drawn: set[int] = set()
@@ -62,7 +62,19 @@ class Pattern:
             ticket = _scrambled(_scrambled(index << 32 | layer << 16 | self.seed) ^ choices)
             block = oldest + ticket % choices
             drawn.add(oldest + choices - 1 if block in drawn else block)
-        return [*range(min(self.globals, recent)), *sorted(drawn), *range(recent, index + 1)]
+        return sorted(drawn)
+
+    def visible(self, index: int, layer: int) -> list[int]:
+        """The blocks that block `index` sees in `layer`, in order. It sees its own last."""
+        recent = max(index + 1 - self.window, 0)
+        earlier = *range(min(self.globals, recent)), *self.drawn(index, layer)
+        return [*earlier, *range(recent, index + 1)]
+
+    def kept_blocks(self, length: int) -> tuple[int, int]:
+        """For `length` tokens: the most blocks in view, and the most kept to come into view."""
+        blocks = -(-length // self.block)
+        stored = self.horizon if self.randoms else self.globals
+        return min(blocks, self.slots), min(blocks, stored) if blocks > self.slots else 0
 
     def shift(self, index: int) -> int:
         """By how many blocks the global ones move up, to lie within the horizon of `index`."""

@@ -31,6 +31,10 @@ MANTISSA = 1 << 23
 # 2**f / (1 + f) is within 0.4% of BEND * ((f - MIDDLE)**2 + LEVEL) for f from 0 to 1.
 BEND, MIDDLE, LEVEL = 0.23046875, 0.48828125, 4.0859375
 
+# GELU's tanh form is x / (1 + 2**(x * (GELU_CUBIC * x * x + GELU_LINEAR))).
+GELU_LINEAR = -2 * math.sqrt(2 / math.pi) * LOG2_E
+GELU_CUBIC = GELU_LINEAR * 0.044715
+
 WEIGHT_BITS = 24.0
 SHARES = 120_000
 """Attention is dealt out in so many shares. Even if all round up, they weigh bytes to < 2**24."""
@@ -40,7 +44,8 @@ SHARES = 120_000
 class Shape:
     """A decoder with RMS normalisation, rotary positions, grouped heads and SwiGLU, as in Llama.
 
-    A model's hash covers the names of these fields. A new one must stay out of old models' hashes.
+    The fields after `tied` are departures from that. Each is off by default, and enters a model's
+    hash only if it is on, so a new one leaves old hashes as they were.
     """
 
     vocabulary: int
@@ -56,6 +61,16 @@ class Shape:
     """Whether queries, keys and values have a bias."""
     tied: bool = True
     """Whether the embedding serves as the output matrix too."""
+    normed_heads: bool = False
+    """Whether each query and key head has an RMS normalisation of its own, as in Qwen3."""
+    layer_norm: bool = False
+    """Whether normalisation also subtracts the mean and adds a shift, as in GPT-2."""
+    gelu: bool = False
+    """Whether the hidden layer is GELU, without a gate."""
+    all_biased: bool = False
+    """Whether every matrix of a layer has a bias."""
+    learned_positions: bool = False
+    """Whether each position has an embedding. A stream then ends at the trained length."""
 
     def __post_init__(self) -> None:
         for name, limit in _LIMITS.items():

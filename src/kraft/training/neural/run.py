@@ -9,7 +9,7 @@ from time import monotonic
 import torch
 
 from kraft import __version__
-from kraft.models.transformer.torch_backend.devices import chosen_device, reuse_freed_memory
+from kraft.models.transformer.devices import chosen_device
 from kraft.training.model import Model
 from kraft.training.neural import checkpoints
 from kraft.training.neural.building import assemble, build_model
@@ -24,12 +24,14 @@ _RECIPE_SHARE, _RECIPE_SECONDS = 0.06, 45
 _FINISHING_SHARE, _FINISHING_SECONDS = 0.12, 40
 _LEARNING_PROGRESS = 0.93
 _PROBED_BATCH = 1024
+_LARGEST_KEPT_BYTES = 31 << 20
 
 
 @contextlib.contextmanager
 def _torch_for_small_networks() -> Iterator[None]:
     """Each thread works alone on its own sequences, and needs gradients whatever the caller set."""
-    reuse_freed_memory()
+    # Once glibc has seen a block this large freed, it keeps smaller ones for reuse.
+    torch.empty(_LARGEST_KEPT_BYTES, dtype=torch.uint8, device="cpu")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

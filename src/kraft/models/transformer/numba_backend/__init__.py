@@ -1,1 +1,1 @@
-"""The Numba back end: small models, one position of one stream at a time, without PyTorch."""
+"""The Numba back end, for the CPU: byte transformers and language models, without PyTorch."""

@@ -1,6 +1,6 @@
 """The steps of `torch_backend.arithmetic` in SIMD vectors, with the same bits, and log-odds.
 
-A row is `count` numbers from `start` on, and `count` is a multiple of sixteen.
+A row is `count` numbers from `start` on, and zeros follow it up to a multiple of sixteen.
 """
 
 import math
@@ -8,7 +8,7 @@ import math
 from kraft.jit import Array, f32, f64, i16, i32, inline, outline
 from kraft.jit.lanes import Vector, convert, load, reinterpret, splat, store
 from kraft.jit.moves import lane, total
-from kraft.jit.products import PAIR_BYTES, greatest, pair_products, rounded
+from kraft.jit.products import greatest, rounded
 from kraft.models.transformer.shape import (
     BEND,
     LEVEL,
@@ -18,8 +18,6 @@ from kraft.models.transformer.shape import (
     SMALLEST_PEAK,
 )
 
-MAX_TERMS = 1024
-"""So many products of an activation and a weight add up to less than 2**31."""
 _LARGEST = 16.0
 
 
@@ -41,33 +39,32 @@ def step_of(row: Array, start: int, count: int, levels: int) -> float:
 
 
 @outline
-def make_whole(row: Array, start: int, count: int, levels: int, parts: int, out: Array) -> float:
+def make_whole(
+    row: Array, start: int, count: int, levels: int, parts: int, out: Array, place: int
+) -> float:
     """Write a row as whole numbers, `parts` to each of its `levels`, and return a level's step."""
     step = step_of(row, start, count, levels)
     for index in range(0, count, 16):
         whole = rounded(load(row, start + index) / step * f32(parts))
-        store(out, index, convert(convert(whole, i32), i16))
+        store(out, place + index, convert(convert(whole, i32), i16))
     return step
 
 
-@inline
-def root_mean_square(row: Array, count: int, epsilon: float) -> float:
-    step, squares = step_of(row, 0, count, NORM_LEVELS), splat(f64(0))
-    for index in range(0, count, 16):
+@outline
+def mean(row: Array, start: int, count: int) -> float:
+    step, sums = step_of(row, start, count, NORM_LEVELS), splat(f64(0))
+    for index in range(start, start + count, 16):
+        sums += convert(rounded(load(row, index) / step), f64)
+    return f32(f32(total(sums)) * f32(1 / count) * step)
+
+
+@outline
+def root_mean_square(row: Array, start: int, count: int, epsilon: float) -> float:
+    step, squares = step_of(row, start, count, NORM_LEVELS), splat(f64(0))
+    for index in range(start, start + count, 16):
         whole = rounded(load(row, index) / step)
         squares += convert(whole * whole, f64)
     return f32(math.sqrt(f32(total(squares)) * f32(1 / count) * step * step + epsilon))
-
-
-@inline
-def panel_product(panel: Array, place: int, factors: Array, start: int, count: int) -> Vector:
-    """A row of int16 times sixteen columns, which lie a pair of rows at a time from `place` on."""
-    sums = splat(i32(0))
-    for first in range(0, count, 16):
-        for pair in range(8):
-            index = first + 2 * pair
-            sums += pair_products(panel, place + index * (PAIR_BYTES // 2), factors, start + index)
-    return sums
 
 
 @inline

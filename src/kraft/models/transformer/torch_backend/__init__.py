@@ -1,1 +1,1 @@
-"""The PyTorch back end: large models over batches of streams, on the CPU or on CUDA."""
+"""The PyTorch back end, for CUDA. The tests also run it on the CPU, to compare the two."""

@@ -8,13 +8,13 @@ tensor. It may fuse `alpha=` into one rounding, so that is only used with powers
 """
 
 import functools
-from fractions import Fraction
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from kraft.models.transformer.rope import rotation_table, whole_angles
+from kraft.models.transformer.rope import rotation_table
 from kraft.models.transformer.shape import (
     BEND,
     BYTE_LEVELS,
@@ -62,11 +62,16 @@ def integer_sum(values: Tensor) -> Tensor:
     return values.sum(-1, keepdim=True, dtype=torch.float64).float()
 
 
+def mean(rows: Tensor) -> Tensor:
+    whole, steps = rounded_rows(rows, NORM_LEVELS)
+    return integer_sum(whole).mul_(scalar(1 / rows.shape[-1])).mul_(steps)
+
+
 def root_mean_square(rows: Tensor, epsilon: float) -> Tensor:
     """The divisor of RMS normalisation, for each row."""
     whole, steps = rounded_rows(rows, NORM_LEVELS)
-    mean = integer_sum(whole.mul_(whole)).mul_(scalar(1 / rows.shape[-1]))
-    square = mean.mul_(steps).mul_(steps).add_(scalar(float(epsilon)))
+    average = integer_sum(whole.mul_(whole)).mul_(scalar(1 / rows.shape[-1]))
+    square = average.mul_(steps).mul_(steps).add_(scalar(float(epsilon)))
     return square.double().sqrt_().float()  # In float32, PyTorch's root is not correctly rounded.
 
 
@@ -82,15 +87,13 @@ def exp2_(exponents: Tensor) -> Tensor:
     return parabola.mul_(scalar(BEND / MANTISSA**2)).mul_(bits.view(torch.float32))
 
 
-def as_angles(turns: list[Fraction]) -> Tensor:
-    return torch.from_numpy(whole_angles(turns))
-
-
 class Rotation:
     """Turns channel i with channel i + size / 2, for `count` tokens from position `first` on."""
 
-    def __init__(self, angles: Tensor, first: int, count: int, device: torch.device) -> None:
-        table = rotation_table(angles.numpy(), np.arange(first, first + count))
+    def __init__(
+        self, angles: NDArray[np.int64], first: int, count: int, device: torch.device
+    ) -> None:
+        table = rotation_table(angles, np.arange(first, first + count))
         self._cos, self._sin = torch.from_numpy(table).to(device)
 
     def __call__(self, heads: Tensor) -> Tensor:

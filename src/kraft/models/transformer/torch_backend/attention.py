@@ -29,7 +29,7 @@ from kraft.models.transformer.torch_backend.arithmetic import (
     scalar,
 )
 
-_GROUP_NUMBERS = {"cpu": 1 << 22, "cuda": 1 << 28}
+_GROUP_NUMBERS = 1 << 28
 """Streams are served in groups whose temporary tensors are about this large."""
 
 
@@ -56,23 +56,10 @@ class KvBlocks(NamedTuple):
             target.copy_(each)
 
 
-def _kept_blocks(pattern: Pattern, length: int) -> tuple[int, int]:
-    """How many blocks need a slot, and how many a place in the store, for `length` tokens."""
-    blocks = -(-length // pattern.block)
-    stored = pattern.horizon if pattern.randoms else pattern.globals
-    return min(blocks, pattern.slots), min(blocks, stored) if blocks > pattern.slots else 0
-
-
-def cache_bytes(shape: Shape, pattern: Pattern, streams: int, length: int) -> int:
-    """The size of the KV cache of all layers."""
-    tokens = streams * pattern.block * sum(_kept_blocks(pattern, length))
-    return tokens * shape.layers * shape.key_heads * 2 * (shape.head_size + 4)
-
-
 def scratch_for(shape: Shape, pattern: Pattern, streams: int, device: torch.device) -> Tensor:
     """Room for the keys or values of a group as floats. All layers can share it."""
     each = shape.key_heads * shape.head_size * pattern.slots * pattern.block
-    numbers = min(max(_GROUP_NUMBERS[device.type], each), streams * each)
+    numbers = min(max(_GROUP_NUMBERS, each), streams * each)
     return torch.empty(numbers, dtype=torch.float32, device=device)
 
 
@@ -91,7 +78,7 @@ class Attention:
         self._pattern, self._layer, self._scratch = pattern, layer, scratch
         self._slots, self._store = (
             KvBlocks.empty(shape, streams, blocks * pattern.block, scratch.device)
-            for blocks in _kept_blocks(pattern, length)
+            for blocks in pattern.kept_blocks(length)
         )
         self._slot_of: dict[int, int] = {}
         self._own_slot = 0
@@ -151,7 +138,7 @@ class Attention:
         units = peaks.unsqueeze(2) * scalar(1 / SHARES)
         seen = self._slots.tokens(0, len(self._slot_of) * self._pattern.block)
         numbers = seen.key_steps[0].numel() * max(size, 4 * grouped.shape[2] * count)
-        group = max(_GROUP_NUMBERS[queries.device.type] // numbers, 1)
+        group = max(_GROUP_NUMBERS // numbers, 1)
         operands = whole, steps.mul_(self._score_scale), units, *seen
         attend = functools.partial(_attend, own, unseen, self._scratch)
         if group >= streams:

@@ -59,13 +59,8 @@ def _is_exact(product: Product, device: torch.device) -> bool:
 
 def fastest_product(device: torch.device) -> Product:
     """PyTorch's integer product where it is both quick and right, and otherwise `in_floats`."""
-    if device.type == "cuda":
-        candidate: Product = _on_tensor_cores
-    elif torch.cpu._is_vnni_supported() and torch.backends.mkldnn.is_available():
-        candidate = torch._int_mm
-    else:
-        return in_floats
-    return candidate if _is_exact(candidate, device) else in_floats
+    quick = device.type == "cuda" and _is_exact(_on_tensor_cores, device)
+    return _on_tensor_cores if quick else in_floats
 
 
 @contextlib.contextmanager

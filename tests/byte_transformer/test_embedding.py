@@ -78,7 +78,7 @@ def test_seeking_finds_the_model_of_each_frame(blob):
 
 def test_frames_inside_pieces_use_the_model(model, small_blocks):
     packed = gzip.compress(TEXT)
-    blob = kraft.compress(packed, 2, model=model, embed_model=True)
+    blob = kraft.compress(packed, model=model, embed_model=True)
     assert blob.count(model.to_bytes()) == 1
     assert kraft.decompress(blob) == packed
 

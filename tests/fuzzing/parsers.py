@@ -17,6 +17,7 @@ from fuzzing.seeds import file_of, zipped
 from jpeg.mutants import jpeg_file
 from pictures import CHANNELS, chunk, photo, png, scanlines
 from weights import matrix, safetensors, saved, stored_as, tar_of, torch_zip
+from wrappings import SPELLINGS, pdf, pg_dump
 
 import kraft
 
@@ -184,6 +185,19 @@ def gzip_file(draw):
     return _sometimes(draw, file * draw.randint(1, 2))
 
 
+def zlib_file(draw):
+    contents = (_member(draw) if _at_times(draw) else TEXT for _ in range(draw.randint(1, 3)))
+    streams = [_sometimes(draw, _deflated(draw, x, draw.randint(9, 15)), 0.2) for x in contents]
+    if _at_times(draw):
+        return _sometimes(draw, pg_dump(streams, draw.randint(250, 300)))
+    return _sometimes(draw, pdf([*streams, _member(draw)]))
+
+
+def base64_file(draw):
+    content = _member(draw) + noise(draw.randint(700, 1100))
+    return _sometimes(draw, draw.choice(list(SPELLINGS.values()))(content), 0.6)
+
+
 def png_file(draw):
     """With its CRCs right, unless the last step damages them."""
     kind = draw.choice(list(CHANNELS))
@@ -273,6 +287,8 @@ FILES = {
     "zip_file": zip_file,
     "gzip_file": gzip_file,
     "deflate_file": deflate_file,
+    "zlib_file": zlib_file,
+    "base64_file": base64_file,
     "png_file": png_file,
     "jpeg_file": jpeg_file,
     "pnm_file": pnm_file,

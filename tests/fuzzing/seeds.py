@@ -35,6 +35,8 @@ GOLDEN = {
     Codec.PNG: "png-*",
     Codec.JPEG: "jpeg-*",
     Codec.DCT: "dct-*",
+    Codec.DEFLATE_RUNS: "runs-*",
+    Codec.BASE64: "base64-*",
     Codec.PRIMED: "trained-*",
     Codec.BYTE_TRANSFORMER: "learned-*",
 }

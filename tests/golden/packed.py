@@ -1,5 +1,6 @@
-"""Deflate streams under each matcher preset, PNG files of each kind, and frames inside pieces."""
+"""Deflate streams under each preset and in runs, base64, PNG files, and frames inside pieces."""
 
+import contextlib
 import io
 import itertools
 import zipfile
@@ -10,11 +11,13 @@ from archives import noise, prose
 from golden.parts import compressed
 from pictures import CHANNELS, chunk, photo, png, scanlines
 from weights import bytes_by_codec, tar_of
+from wrappings import SPELLINGS, git_pack, pg_dump
 from zlib_ng import zlib_ng
 from zopfli import gzip as zopfli
 
-from kraft.formats import deflated
+from kraft.formats import deflated, gzip
 from kraft.models.piece import Codec
+from kraft.transforms.deflate import reconstruction
 from kraft.transforms.deflate.settings import PRESETS
 
 CONTENT = prose(9000) + bytes(1000) + scanlines(photo(20, 30))
@@ -27,7 +30,11 @@ def _gzipped(data, level=6, memory=8, strategy=0, library=zlib):
 
 
 def _opened(name, content, codec):
-    golden = compressed(name, content)
+    with contextlib.ExitStack() as changes:
+        if codec == Codec.DEFLATE:  # Each gzip member is then a region with settings of its own.
+            changes.enter_context(mock.patch.object(gzip, "_LATER", gzip._FIRST))
+            changes.enter_context(mock.patch.object(deflated.Run, "extended", return_value=None))
+        golden = compressed(name, content)
     assert bytes_by_codec(golden.stored)[codec] > 0.9 * len(content)
     return golden
 
@@ -38,7 +45,10 @@ def _presets():
     for library, level in itertools.product((zlib, zlib_ng), range(1, 10)):
         # Equal streams would become copies.
         members.append(_gzipped(CONTENT[20 * len(members) :], level, library=library))
-    with mock.patch("kraft.transforms.deflate.reconstruction._guess_settings", side_effect=PRESETS):
+    with (
+        mock.patch.object(reconstruction, "_guess_settings", side_effect=PRESETS),
+        mock.patch.object(reconstruction, "_TRIAL_BYTES", 0),
+    ):
         return _opened("deflate-presets.kft", b"".join(members), Codec.DEFLATE)
 
 
@@ -57,6 +67,19 @@ def _in_parts():
     parts = [packer.compress(CONTENT[n:]) + packer.flush(zlib.Z_SYNC_FLUSH) for n in range(5)]
     with mock.patch.multiple(deflated, MAX_UNPACKED=50_000, _PART_CONTENT=2000):
         return _opened("deflate-parts.kft", b"".join(parts) + packer.flush(), Codec.DEFLATE)
+
+
+def _runs():
+    """Each check, insertions before and inside streams, and the parts of a long one."""
+    parts = [CONTENT[at : at + 400 + at % 7] for at in range(0, 2000, 400)]
+    members = b"".join(map(_gzipped, parts))
+    dump = pg_dump([zlib.compress(CONTENT[5000:7000])], 256)
+    yield _opened("runs-checks.kft", members + git_pack(parts) + dump, Codec.DEFLATE_RUNS)
+    packer = zlib.compressobj()
+    parts = [packer.compress(CONTENT[n:]) + packer.flush(zlib.Z_SYNC_FLUSH) for n in range(2)]
+    with mock.patch.multiple(deflated, MAX_UNPACKED=23_000, _PART_CONTENT=2000):
+        dump = pg_dump([b"".join(parts) + packer.compress(CONTENT[:500]) + packer.flush()], 1024)
+        yield _opened("runs-parts.kft", dump, Codec.DEFLATE_RUNS)
 
 
 def _zipped(data):
@@ -101,6 +124,9 @@ def files():
     yield _opened("deflate-blocks.kft", b"".join(members), Codec.DEFLATE)
 
     yield _in_parts()
+    yield from _runs()
+    spelled = (spell(noise(800 + n, n)) for n, spell in enumerate(SPELLINGS.values()))
+    yield _opened("base64-layouts.kft", b"\0".join(spelled), Codec.BASE64)
 
     pictures = {f"{number}.png": file for number, file in enumerate(_pngs())}
     yield (golden := compressed("png-types.kft", tar_of(pictures)))

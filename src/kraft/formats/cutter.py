@@ -1,6 +1,6 @@
 """Choose where blocks end, so that each region lies whole in one of them."""
 
-from kraft.formats.regions import Named, Parser, Peek, Region
+from kraft.formats.regions import Glance, Named, Parser, Peek, Region
 
 _MAX_REGIONS = 1 << 13
 # Regions gain little from each other, and small blocks stay in the cache and are quick to seek in.
@@ -37,14 +37,16 @@ class Cutter:
         """
         available = self._start + len(data)
         while (event := self._event) and event.start < self._stop:
-            if event.stop > self._stop and event.start > self._start:
+            stop = min(event.stop, self._stop) if isinstance(event, Glance) else event.stop
+            if stop > self._stop and event.start > self._start:
                 self._stop = event.start
-            elif event.stop > available and not final:
-                self.wanted = event.stop - self._start
+            elif stop > available and not final:
+                self.wanted = stop - self._start
                 return None
             elif isinstance(event, Peek):
-                self._advance(bytes(data[event.start - self._start : event.stop - self._start]))
-            elif event.stop > available:
+                view = data[event.start - self._start : stop - self._start]
+                self._advance(view if isinstance(event, Glance) else bytes(view))
+            elif stop > available:
                 self._event = None
             else:
                 self._take(event)
@@ -60,16 +62,21 @@ class Cutter:
         self._regions, self._typed, self.wanted = [], 0, 1
 
     def _take(self, region: Region) -> None:
+        start = region.start
+        if self._regions and (both := self._regions[-1].extended(region)):
+            start, region = self._regions.pop().stop, both
         self._regions.append(region)
-        self._typed += region.stop - region.start
-        enough = self._typed >= _TYPED_BLOCK and mostly_typed(
-            region.stop - self._start, self._typed
+        self._typed += region.stop - start
+        enough = (
+            self._typed >= _TYPED_BLOCK
+            and mostly_typed(region.stop - self._start, self._typed)
+            and region.may_end_block()
         )
         if enough or len(self._regions) == _MAX_REGIONS or region.stop > self._stop:
             self._stop = region.stop
         self._advance(None)
 
-    def _advance(self, answer: bytes | None) -> None:
+    def _advance(self, answer: bytes | memoryview | None) -> None:
         try:
             while isinstance(event := self._parser.send(answer), Named):
                 answer = None

@@ -1,14 +1,17 @@
-"""The gzip format of RFC 1952. Headers and trailers stay plain bytes."""
+"""The gzip format of RFC 1952, whose members make one file."""
 
 import dataclasses
 
 from kraft.formats import deflated
 from kraft.formats.regions import Member, Parser, Recogniser
+from kraft.transforms.deflate.runs import Check
 
 _SIGNATURE = b"\x1f\x8b\x08"
-_FLAGS, _FIXED_BYTES, _TRAILER_BYTES = 3, 10, 8
+_FLAGS, _FIXED_BYTES = 3, 10
 _HAS_CHECK, _HAS_EXTRA, _HAS_NAME, _HAS_COMMENT = 2, 4, 8, 16
 _HEADER_PEEKS = 1 << 12, 1 << 18
+_LATER = deflated.Wrapper(Check.GZIP)
+_FIRST = _LATER._replace(takes_check=False)
 
 
 def _header_length(start: bytes) -> int | None:
@@ -32,11 +35,13 @@ def _read_header(member: Member, position: int) -> Parser[int | None]:
 
 
 def parse(member: Member, recognise: Recogniser) -> Parser[int]:
-    position, name, series = member.start, member.name.removesuffix(".gz"), deflated.Series()
+    member = dataclasses.replace(member, name=member.name.removesuffix(".gz"))
+    position, series = member.start, deflated.Series()
     while length := (yield from _read_header(member, position)):
-        stream = dataclasses.replace(member, start=position + length, name=name)
-        position, ended = yield from deflated.parse(stream, recognise, series)
+        # A file of one member needs no run, which only pays for many checks.
+        wrapper = _FIRST if position == member.start else _LATER
+        stream = member.at(position + length)
+        position, ended = yield from deflated.parse(stream, recognise, wrapper, series)
         if not ended:
             break
-        position += _TRAILER_BYTES
     return min(position, member.stop)

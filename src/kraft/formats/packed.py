@@ -13,7 +13,7 @@ from kraft.models.spans import size_of
 from kraft.support.wire import varints
 from kraft.transforms.transform import memory_for, most_joined, transform_of
 
-_JOINED_BYTES = 64 << 20
+JOINED_BYTES = 64 << 20
 _REACH = 64 << 20
 
 
@@ -27,8 +27,6 @@ class Packed(Region):
     """The file that it is, or is part of."""
     parse: Recogniser | None
     """Finds the regions of the content."""
-    continues: bool = False
-    """Whether its content follows that of the region before it, in one file."""
     reports_progress: ClassVar[bool] = True
 
     @classmethod
@@ -36,7 +34,7 @@ class Packed(Region):
         for codec in dict.fromkeys(each.codec for each in regions):
             batch, size, split = list[_Opened](), 0, transform_of(codec).split
             for region in (each for each in regions if each.codec == codec):
-                if batch and size + region.content_size > _JOINED_BYTES:
+                if batch and size + region.content_size > JOINED_BYTES:
                     yield from _encode(batch, job)
                     batch, size = [], 0
                 if opened := split(data[region.start : region.stop], region.hint, job.progress):
@@ -62,18 +60,12 @@ class _Opened(NamedTuple):
 
 
 def _parse_contents(regions: list[Packed], sizes: list[int], packed: int) -> Parser[int]:
-    """A content is parsed together with those that continue it. What is left of them is next."""
     edges = [0, *itertools.accumulate(sizes)]
-    ends = edges[1:]
-    for index in reversed(range(1, len(regions))):
-        ends[index - 1] = ends[index] if regions[index].continues else ends[index - 1]
-    position, allowance = 0, regions[0].member.allowance.inside(packed)
-    for region, start, end in zip(regions, edges, ends, strict=False):
-        if region.parse and start >= position:
+    allowance = regions[0].member.allowance.inside(packed, edges[-1])
+    for region, (start, end) in zip(regions, itertools.pairwise(edges), strict=True):
+        if region.parse:
             name, depth = region.member.name, region.member.depth + 1
-            position = min(
-                (yield from region.parse(Member(start, end, name, depth, allowance))), end
-            )
+            yield from region.parse(Member(start, end, name, depth, allowance))
     return edges[-1]
 
 

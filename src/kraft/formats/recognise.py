@@ -1,24 +1,26 @@
 """The table of formats, and parsing a file by it. A parser is imported when it is needed.
 
-A new format is a row here, and a module of that name with a `parse`.
+A new format is a row here, and a module of that name with a `parse`. If the parser finds the
+file's end by itself, a signature in `EMBEDDED` lets such files be found inside any other.
 """
 
-import dataclasses
 import functools
 import importlib
 import re
 from collections.abc import Callable
 
-from kraft.formats.regions import Member, Parser, Recogniser
+from kraft.formats.regions import Member, Parser, Recogniser, Trail
 
 _MAX_DEPTH = 4
+_SMALLEST_SCANNED = 64
 SIGNATURE_BYTES = 512
 _TAR_CHECK, _TAR_RECORD = slice(148, 156), 512
+_OCTAL = re.compile(rb" *([0-7]+)[ \0]*")
 
 
 def is_tar_header(record: bytes) -> bool:
     """By its checksum, since v7 headers and volume labels have no magic number."""
-    digits = re.fullmatch(rb" *([0-7]+)[ \0]*", check := record[_TAR_CHECK])
+    digits = _OCTAL.fullmatch(check := record[_TAR_CHECK])
     if not digits or len(record) != _TAR_RECORD:
         return False
     return int(digits[1], 8) == sum(record) - sum(check) + sum(b" " * len(check))
@@ -39,11 +41,16 @@ FORMATS: dict[str, Callable[[bytes], object]] = {
     "pnm": _starts(rb"P[4-7][\s#]"),
     "npy": _starts(rb"\x93NUMPY"),
 }
+EMBEDDED = (b"\x1f\x8b\x08", b"\x89PN", b"\xff\xd8\xff")
+"""The first three bytes of the files that the scanner looks for: gzip, PNG and JPEG."""
 
 
 def format_of(start: bytes) -> str | None:
     """The name of the format that a file with these first bytes seems to have."""
-    return next((name for name, sniff in FORMATS.items() if sniff(start)), None)
+    for name, sniff in FORMATS.items():
+        if sniff(start):
+            return name
+    return None
 
 
 @functools.cache
@@ -53,13 +60,16 @@ def parser_for(name: str) -> Callable[[Member, Recogniser], Parser[int]]:
 
 
 def recognise(member: Member) -> Parser[int]:
-    """Parse a file of any format or of none, or several such files end to end."""
-    position = member.start
-    while member.depth <= _MAX_DEPTH:
-        if not (name := format_of((yield from member.peek(position, SIGNATURE_BYTES)))):
-            break
-        end = yield from parser_for(name)(dataclasses.replace(member, start=position), recognise)
+    """Parse a file of any format or of none, or several end to end, and scan what is left."""
+    position, trail = member.start, Trail()
+    if member.depth > _MAX_DEPTH:
+        return position
+    while name := format_of(start := (yield from member.peek(position, SIGNATURE_BYTES))):
+        end = yield from trail.follow(parser_for(name)(member.at(position), recognise))
         if end <= position:
             break
         position = end
-    return position
+    if len(start) < _SMALLEST_SCANNED or member.allowance.left(member.stop) <= 0:
+        return position
+    rest = member.at(max(position + bool(name), trail.floor))
+    return (yield from parser_for("scanner")(rest, recognise))

@@ -20,7 +20,7 @@ UNKNOWN_END = 1 << 63
 MAX_UNPACKED = 1 << 28
 """The most bytes that one region unpacks to."""
 UNPACKED_PER_BYTE = 64
-_MAX_LAYERS = 2
+_MAX_LAYERS, _MAX_FRAMES = 2, 4
 
 Result = TypeVar("Result")
 
@@ -77,6 +77,14 @@ class Region:
         """What two regions must share, beside their bytes, to be deduplicated."""
         return (type(self),)
 
+    def extended(self, following: "Region") -> "Region | None":
+        """One region in place of this one, the next and the plain bytes between, if that pays."""
+        return None
+
+    def may_end_block(self) -> bool:
+        """Whether nothing is lost if the regions after it go to another block."""
+        return True
+
 
 @dataclass(frozen=True)
 class Peek:
@@ -84,6 +92,10 @@ class Peek:
 
     start: int
     stop: int
+
+
+class Glance(Peek):
+    """A peek that never moves a block's end: it gets a view, which stops there at the latest."""
 
 
 class Named(NamedTuple):
@@ -104,15 +116,21 @@ class Allowance:
     balance: int = 0
     per_byte: int = 0
     layer: int = 0
+    """How many of the frames around this one hold more than they replace."""
+    frames: int = 0
+    share: float = 0
+    """What each byte passes on to a content that is no larger than itself."""
 
     @classmethod
     def full(cls) -> "Allowance":
-        return cls(MAX_UNPACKED, UNPACKED_PER_BYTE)
+        return cls(MAX_UNPACKED, UNPACKED_PER_BYTE, share=4 * UNPACKED_PER_BYTE)
 
-    def inside(self, packed: int) -> "Allowance":
-        """For the content of `packed` bytes. Screenshots in a .tar.gz still fit."""
-        layer = self.layer + 1
-        return Allowance(4 * UNPACKED_PER_BYTE * packed * (layer < _MAX_LAYERS), 0, layer)
+    def inside(self, packed: int, content: int) -> "Allowance":
+        """For the `content` of `packed` bytes. Screenshots in a .tar.gz still fit."""
+        layer, frames = self.layer + (content > packed), self.frames + 1
+        balance = int(packed * (4 * UNPACKED_PER_BYTE if content > packed else self.share))
+        balance *= layer < _MAX_LAYERS and frames < _MAX_FRAMES
+        return Allowance(balance, 0, layer, frames, balance / max(content, 1))
 
     def left(self, position: int) -> int:
         return self.balance + self.per_byte * position
@@ -130,6 +148,8 @@ class Member:
     name: str = ""
     depth: int = 0
     allowance: Allowance = field(default_factory=Allowance, compare=False)
+    end_mark: bytes = b""
+    """What may follow a file that stops at some unknown place before `stop`."""
 
     def peek(self, start: int, count: int) -> Parser[bytes]:
         """Up to `count` bytes from `start` of the stream on, within this file."""
@@ -137,12 +157,43 @@ class Member:
         found: bytes = (yield Peek(start, stop)) if start < stop else b""
         return found
 
+    def at(self, start: int) -> "Member":
+        """The rest of this file."""
+        return Member(start, self.stop, self.name, self.depth, self.allowance, self.end_mark)
+
     def inner(self, start: int, stop: int, name: str) -> "Member":
         return Member(start, min(stop, self.stop), name, self.depth + 1, self.allowance)
 
 
 Recogniser = Callable[[Member], Parser[int]]
 """Parses any file. Returns the position after the last byte that it has accounted for."""
+
+
+@dataclass
+class Trail:
+    """Where parsers have been, so that another can go on after them."""
+
+    floor: int = 0
+    """Nothing that is yielded from now on may start before this."""
+    farthest: int = 0
+    regions: int = 0
+
+    def follow(self, parser: Parser[int], *, named: bool = True) -> Parser[int]:
+        """Pass on what `parser` yields, but its members only if they are `named`."""
+        answer = None
+        while True:
+            try:
+                event = parser.send(answer)
+            except StopIteration as end:
+                position: int = end.value
+                return position
+            if isinstance(event, Named):
+                answer = (yield event) if named else None
+                continue
+            is_region = isinstance(event, Region)
+            self.floor = event.stop if is_region else event.start
+            self.farthest, self.regions = max(self.farthest, event.stop), self.regions + is_region
+            answer = yield event
 
 
 def events(

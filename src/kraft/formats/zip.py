@@ -1,7 +1,8 @@
 """Zip archives, read from their local headers, since a pipe shows the directory too late."""
 
+import dataclasses
 import struct
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kraft.formats import deflated
 from kraft.formats.pytorch import Storages
@@ -26,8 +27,7 @@ _LONGEST_FIXED = max(each.size for each in _DIRECTORY.values())
 _SEARCH_STEP = 1 << 16
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     content: Member
     """Without an end of its own, if the size follows the data."""
     method: int
@@ -90,7 +90,8 @@ def parse(member: Member, recognise: Recogniser) -> Parser[int]:
         content, position = entry.content, entry.content.start
         if entry.method == STORED and not entry.flags & _ENCRYPTED:
             parse_content = storages.parse if storages.knows(content) else recognise
-            position = yield from parse_content(content)
+            mark = _DESCRIPTOR if entry.flags & _SIZE_FOLLOWS else b""
+            position = yield from parse_content(dataclasses.replace(content, end_mark=mark))
         elif entry.method == _DEFLATED and not entry.flags & _ENCRYPTED:
             position, _ = yield from deflated.parse(content, recognise)
         if entry.flags & _SIZE_FOLLOWS:

@@ -38,6 +38,8 @@ class Codec(IntEnum):
     PRIMED = 16
     BYTE_TRANSFORMER = 17
     LANGUAGE = 18
+    DEFLATE_RUNS = 21
+    BASE64 = 22
 
 
 class _Row(NamedTuple):
@@ -69,6 +71,8 @@ TRANSFORMS: dict[int, str] = {
     Codec.DEFLATE: "deflate.transform:TRANSFORM",
     Codec.PNG: "png.transform:TRANSFORM",
     Codec.JPEG: "jpeg.transform:TRANSFORM",
+    Codec.DEFLATE_RUNS: "deflate.runs:TRANSFORM",
+    Codec.BASE64: "base64:TRANSFORM",
 }
 
 

@@ -26,7 +26,10 @@ _LONG_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15 << 64 - 8 * _LONG & 2**64 - 1)
 MATCHER = np.dtype(
     [
         *[(each.name, "i8") for each in dataclasses.fields(Settings)],
-        *[(name, "i8") for name in ("size", "cursor", "ahead", "ahead_position", "found")],
+        *[
+            (name, "i8")
+            for name in ("size", "origin", "ahead_position", "ahead", "cursor", "found")
+        ],
         *[(name, "u4", 1 << 16) for name in ("heads", "long_heads")],
         *[(name, "u2", _RING + 1) for name in ("links", "long_links", "ordinals")],
     ],
@@ -34,25 +37,31 @@ MATCHER = np.dtype(
 )
 
 
-def configure(matcher: Record, settings: Settings, size: int) -> None:
-    """Set up a zeroed `MATCHER` for `size` bytes of content."""
-    for name, value in vars(settings).items():
-        matcher[name] = value
-    matcher["size"], matcher["ahead_position"] = size, -1
+@inline
+def restart(matcher: Record, size: int) -> None:
+    """Forget the last content, in a time that suits a small one, and expect `size` bytes.
+
+    Heads count from `origin`, which moves on so far that all earlier ones lie out of reach.
+    """
+    matcher.origin += matcher.size + MARGIN + _NO_LINK
+    if matcher.origin + size + MARGIN >= 1 << 32:
+        matcher.heads[:], matcher.long_heads[:], matcher.origin = 0, 0, _NO_LINK
+    matcher.ordinals[: size + MARGIN] = 0
+    matcher.size, matcher.ahead_position = size, -1
+    matcher.ahead = matcher.cursor = matcher.found = 0
 
 
 @inline
-def _link(heads: Array, links: Array, hashed: int, position: int) -> int:
-    # Heads are offset, so that a zero lies out of reach.
-    link = min(position + _NO_LINK - heads[u64(hashed)], _NO_LINK)
-    links[u64(position & _RING)], heads[u64(hashed)] = link, position + _NO_LINK
+def _link(heads: Array, links: Array, hashed: int, position: int, origin: int) -> int:
+    link = min(origin + position - heads[u64(hashed)], _NO_LINK)
+    links[u64(position & _RING)], heads[u64(hashed)] = link, origin + position
     return link
 
 
 @inline
 def index_through(matcher: Record, content: Array, last: int) -> None:
     """Put the positions from the cursor to `last` on their chains."""
-    bits, multiplier = matcher.hash_bits, matcher.multiplier
+    bits, multiplier, origin = matcher.hash_bits, matcher.multiplier, matcher.origin
     shift, mask = (bits + 2) // 3, (1 << 8 * matcher.hash_bytes) - 1
     for position in range(matcher.cursor, last + 1):
         word = i64(load_word(content, position)) & mask
@@ -60,10 +69,10 @@ def index_through(matcher: Record, content: Array, last: int) -> None:
             hashed = (word * multiplier & 0xFFFFFFFF) >> 32 - bits
         else:
             hashed = (word << 2 * shift ^ word >> 8 << shift ^ word >> 16) & (1 << bits) - 1
-        link = _link(matcher.heads, matcher.links, hashed, position)
+        link = _link(matcher.heads, matcher.links, hashed, position, origin)
         matcher.ordinals[u64(position & _RING)] = matcher.ordinals[u64(position - link & _RING)] + 1
         long_hash = load_word(content, position) * u64(_LONG_MULTIPLIER) >> u64(48)
-        _link(matcher.long_heads, matcher.long_links, long_hash, position)
+        _link(matcher.long_heads, matcher.long_links, long_hash, position, origin)
     matcher.cursor = max(matcher.cursor, last + 1)
 
 

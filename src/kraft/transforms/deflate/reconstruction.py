@@ -2,18 +2,19 @@
 
 import dataclasses
 import functools
+import math
+import threading
 import zlib
 from collections.abc import Iterator
 
 import numpy as np
 
 from kraft.errors import CorruptError
-from kraft.jit import Array, readonly
 from kraft.models.piece import Bytes, Progress, no_progress
 from kraft.support.wire import Fields
 from kraft.transforms.deflate import matcher
 from kraft.transforms.deflate.blocks import BLOCK, LITERAL, SLACK, STORED, transfer
-from kraft.transforms.deflate.record import RECORDER, code_block
+from kraft.transforms.deflate.record import RECORDER, code_block, restart
 from kraft.transforms.deflate.settings import OPTIMAL, UNSEEN, WINDOW, ZLIB, ZLIB_NG, Settings
 
 _SMALLEST_WINDOW = 512
@@ -29,39 +30,58 @@ def _most_blocks(size: int) -> int:
 
 
 def _padded(data: Bytes, margin: int) -> Bytes:
-    return np.concatenate([data, np.zeros(margin, np.uint8)])
+    padded = np.zeros(len(data) + margin, np.uint8)
+    padded[: len(data)] = data
+    return padded
+
+
+class _Workspace(threading.local):
+    """Each thread keeps its tables, since clearing them would take longer than a small stream."""
+
+    def __init__(self) -> None:
+        self.states, self.blocks = np.zeros(1, RECORDER), np.zeros(1, BLOCK)
+        self.settings = self.states.view(np.int64)[: len(dataclasses.fields(Settings))]
+        self.misses = self.states["misses"]
+        self.block = self.blocks[0]
+        self.cursors = self.blocks.view(np.uint8)[: BLOCK.fields["lengths"][1]]  # type: ignore[index]
+
+
+_WORKSPACE = _Workspace()
 
 
 class _Walk:
-    """The arrays for one pass over the blocks of a stream."""
+    """The arrays for passes over the blocks of a stream. A thread makes one pass at a time."""
 
     def __init__(self, stream: Bytes, content: Bytes, size: int | None = None) -> None:
-        self.stream, self.content = stream, readonly(content)
+        content.setflags(write=False)
+        self.stream, self.content = stream, content
         self.size = size or len(content) - matcher.MARGIN
         self.tokens = np.empty(self.size + 1, np.uint32)
-        self.blocks = np.zeros(1, BLOCK)
-        self.block = self.blocks[0]
+        self.blocks, self.block = _WORKSPACE.blocks, _WORKSPACE.block
 
     def __iter__(self) -> Iterator[None]:
         """Start again, and yield before each block. Stop after the final one, or after too many."""
-        self.block["bit"] = self.block["stop"] = self.block["final"] = 0
+        _WORKSPACE.cursors.fill(0)
         for _ in range(_most_blocks(self.size)):
+            yield
             if self.block["final"] or self.block["bit"] > 8 * len(self.stream):
                 return
             self.block["start"] = self.block["stop"]
-            yield
 
     def transfer(self, reading: bool) -> None:
         transfer(self.blocks, self.stream, self.tokens, self.content, reading)
 
-    def recorder(self, settings: Settings, decoding: bool) -> Array:
-        states = np.zeros(1, RECORDER)
-        matcher.configure(states[0]["matcher"], settings, self.size)
-        states[0]["binary"]["decoding"] = decoding
-        return states
+    def restart(self, settings: Settings, decoding: bool) -> None:
+        restart(_WORKSPACE.states, self.size, decoding)
+        _WORKSPACE.settings[:] = settings.values
 
-    def code(self, states: Array, buffer: Bytes, most_misses: int = _NEVER) -> int:
+    def code(self, buffer: Bytes, most_misses: int = _NEVER) -> int:
+        states = _WORKSPACE.states
         return code_block(states, buffer, self.blocks, self.tokens, self.content, most_misses)
+
+    @property
+    def misses(self) -> int:
+        return int(_WORKSPACE.misses[0])
 
 
 @functools.lru_cache
@@ -88,13 +108,14 @@ def _candidates(shortest: int, only_runs: bool, block_tokens: int, window: int) 
 
 def _trial(walk: _Walk, settings: Settings, most_misses: int) -> tuple[int, int]:
     """The misses at the start of the stream, up to `most_misses`, and how far they let it go."""
-    states, nowhere = walk.recorder(settings, False), np.empty(0, np.uint8)
+    walk.restart(settings, False)
+    nowhere = np.empty(0, np.uint8)
     for _ in walk:
         walk.transfer(reading=True)
-        walk.code(states, nowhere, most_misses)
-        if states[0]["misses"] >= most_misses or walk.block["stop"] >= _TRIAL_BYTES:
+        walk.code(nowhere, most_misses)
+        if walk.misses >= most_misses or walk.block["stop"] >= _TRIAL_BYTES:
             break
-    return int(states[0]["misses"]), int(walk.block["stop"])
+    return walk.misses, int(walk.block["stop"])
 
 
 def _guess_settings(walk: _Walk, window: int) -> Settings:
@@ -146,7 +167,7 @@ def whole_blocks(window: Bytes, enough: int) -> tuple[int, bool]:
     Also whether more blocks follow. The length is zero if no block ends on a byte boundary.
     """
     walk = _Walk(_padded(window, SLACK), np.zeros(matcher.MARGIN, np.uint8), len(window))
-    length = 0
+    walk.block["lookup"], length = 0, 0  # A damaged block may read entries that it has not set.
     for _ in walk:
         walk.transfer(reading=True)
         bits = int(walk.block["bit"])
@@ -161,6 +182,42 @@ def whole_blocks(window: Bytes, enough: int) -> tuple[int, bool]:
     return length, True
 
 
+def _record(walk: _Walk, settings: Settings, most_misses: int, progress: Progress) -> bytes | None:
+    walk.restart(settings, False)
+    buffer, length = np.zeros(len(walk.stream) + 48, np.uint8), 0
+    for _ in walk:
+        walk.transfer(reading=True)
+        length = walk.code(buffer, most_misses)
+        if walk.misses >= most_misses:
+            return None
+        progress(0)
+    if not walk.block["final"] or length > len(buffer):
+        return None
+    return settings.to_bytes() + buffer[:length].tobytes().rstrip(b"\0")
+
+
+class Describer:
+    """Makes the records of streams. The settings that fitted the last one are tried first."""
+
+    def __init__(self) -> None:
+        self._settings, self._miss_rate = ZLIB[5], 0.0
+
+    def record(
+        self, stream: Bytes, content: Bytes, window: int, progress: Progress
+    ) -> bytes | None:
+        """As `describe`, but the caller must verify it."""
+        walk = _Walk(_padded(stream, SLACK), _padded(content, matcher.MARGIN))
+        if walk.size < _TRIAL_BYTES:
+            most_misses = 1 + math.ceil(1.5 * self._miss_rate * walk.size)
+            if record := _record(walk, self._settings, most_misses, progress):
+                return record
+        self._settings = _guess_settings(walk, max(window, _SMALLEST_WINDOW))
+        record = _record(walk, self._settings, _NEVER, progress)
+        # Only where no settings fit does a miss give no reason to look for better ones.
+        self._miss_rate = self._settings.weighs * walk.misses / max(walk.size, 1)
+        return record
+
+
 def describe(
     stream: Bytes, content: Bytes, window: int = WINDOW, progress: Progress = no_progress
 ) -> bytes | None:
@@ -168,17 +225,8 @@ def describe(
 
     Requires what `inflate` found. `progress` is only given the chance to cancel.
     """
-    walk = _Walk(_padded(stream, SLACK), _padded(content, matcher.MARGIN))
-    settings = _guess_settings(walk, max(window, _SMALLEST_WINDOW))
-    states, buffer, length = walk.recorder(settings, False), np.zeros(len(stream) + 64, np.uint8), 0
-    for _ in walk:
-        walk.transfer(reading=True)
-        length = walk.code(states, buffer)
-        progress(0)
-    if not walk.block["final"] or length > len(buffer):
+    if (record := Describer().record(stream, content, window, progress)) is None:
         return None
-    record = settings.to_bytes() + buffer[:length].tobytes().rstrip(b"\0")
-    del walk
     try:
         rebuilt = rebuild(content, memoryview(record), len(stream), progress)
     except CorruptError:
@@ -191,10 +239,11 @@ def rebuild(
 ) -> Bytes:
     """The stream, of at most `most` bytes, that `content` and `record` stand for."""
     fields = Fields(record)
-    walk = _Walk(np.zeros(most + SLACK, np.uint8), _padded(content, matcher.MARGIN))
-    states, buffer = walk.recorder(Settings.read(fields), True), np.array(fields.rest(), np.uint8)
+    walk = _Walk(np.empty(most + SLACK, np.uint8), _padded(content, matcher.MARGIN))
+    walk.restart(Settings.read(fields), True)
+    buffer = np.frombuffer(bytearray(fields.rest()), np.uint8)
     for _ in walk:
-        walk.code(states, buffer)
+        walk.code(buffer)
         walk.transfer(reading=False)
         progress(0)
     if not walk.block["final"] or walk.block["bit"] > 8 * most:

@@ -225,6 +225,17 @@ def _code_header(state: Record, buffer: Buffer, block: Record) -> None:
 
 
 @kernel
+def restart(states: Array, size: int, decoding: bool) -> None:
+    """Make `states[0]` ready for a new stream, but for the settings of its matcher."""
+    state = states[0]
+    matching.restart(state.matcher, size)
+    binary = state.binary
+    binary.coder[:], binary.leanings[:], binary.counts[:], binary.decoding = 0, 0, 0, decoding
+    state.recent[:] = 0
+    state.missed = state.misses = state.tokens_seen = 0
+
+
+@kernel
 def code_block(
     states: Array, buffer: Buffer, blocks: Array, tokens: Array, content: Array, most_misses: int
 ) -> int:

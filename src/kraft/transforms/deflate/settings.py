@@ -33,13 +33,24 @@ class Settings:
     weighs: int = bounded(0, 0, 1)
     block_tokens: int = bounded(16383, 0, 2**31 - 1)
 
+    @functools.cached_property
+    def values(self) -> tuple[int, ...]:
+        return dataclasses.astuple(self)
+
     def to_bytes(self) -> bytes:
         """The nearest preset's number, a bit for each field that differs, and those fields."""
         return _shortest_form(self)
 
     @classmethod
     def read(cls, fields: Fields) -> "Settings":
-        return read_numbers(fields, PRESETS[fields.choice("matcher preset", range(len(PRESETS)))])
+        preset, start = (
+            PRESETS[fields.choice("matcher preset", range(len(PRESETS)))],
+            fields.position,
+        )
+        if not fields.take(1)[0]:  # The usual case, which a small stream needs to be quick.
+            return preset
+        fields.position = start
+        return read_numbers(fields, preset)
 
 
 @functools.lru_cache

@@ -15,6 +15,7 @@ from kraft.transforms.transform import Transform
 
 WINDOW = 1 << 15
 _LAST_BLOCK = b"\x01\x00\x00\xff\xff"
+_STORED_HEADER = struct.Struct("<BHH")
 
 
 class Extent(NamedTuple):
@@ -23,11 +24,19 @@ class Extent(NamedTuple):
     content_size: int
     history: bytes = b""
     goes_on: bool = False
+    window: int = WINDOW
+
+    @property
+    def bounds(self) -> bytes:
+        """How a note starts: what `completed` adds to the stream."""
+        return varints(
+            2 * (len(self.history) + _STORED_HEADER.size * bool(self.history)) + self.goes_on
+        )
 
 
 def completed(part: bytes | memoryview, history: bytes, goes_on: bool) -> Bytes:
     first = (
-        struct.pack("<BHH", 0, len(history), ~len(history) & 0xFFFF) + history if history else b""
+        _STORED_HEADER.pack(0, len(history), ~len(history) & 0xFFFF) + history if history else b""
     )
     return np.frombuffer(b"".join([first, part, _LAST_BLOCK * goes_on]), np.uint8)
 
@@ -39,11 +48,10 @@ def _split(data: Bytes, extent: Extent, progress: Progress) -> tuple[Bytes, byte
     content, _ = reconstruction.inflate(stream, extent.content_size) or (None, 0)
     if (
         content is None
-        or (record := reconstruction.describe(stream, content, progress=progress)) is None
+        or (record := reconstruction.describe(stream, content, extent.window, progress)) is None
     ):
         return None
-    ahead = len(stream) - len(data) - len(_LAST_BLOCK) * extent.goes_on
-    return content, varints(2 * ahead + extent.goes_on) + record
+    return content, extent.bounds + record
 
 
 def _join(content: Bytes, note: Fields, most: int, progress: Progress) -> Bytes:

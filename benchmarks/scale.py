@@ -1,6 +1,7 @@
-"""The default level at both ends of the scale: one large file, easy data, and starting up.
+"""Both ends of the scale: one large file, easy data, and starting up.
 
-    python benchmarks/scale.py LARGE_FILE
+    python benchmarks/scale.py LARGE_FILE      the default level beside xz, and then the rest
+    python benchmarks/scale.py log LEVEL...    only a generated log of 1 GB, at these levels
 
 Times are by the clock. The large file goes through the command, and the rest runs in this process.
 """
@@ -13,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from contenders import spawn
 from measuring import best_of, print_table, timed
 
@@ -27,13 +29,32 @@ def run(command, folder, output="log"):
     return seconds, peak
 
 
-def large_file(path, folder):
+def write_log(path):
+    """A proxy's log, in which clients, pages and request ids come again as they really do."""
+    draw, size, time = np.random.default_rng(0), 0, np.datetime64("2025-01-01T00:00:00.000")
+    with path.open("w") as file:
+        while size < 1000 * MB:
+            times = time + draw.exponential(40, 20_000).cumsum().astype("m8[ms]")
+            clients = draw.zipf(1.2, 5000).repeat(4) * 2654435761 % 2**24
+            pages, ids = draw.zipf(1.3, 20_000) % 50_000, draw.integers(1 << 62, size=20_000)
+            columns = times.astype(str), clients, pages, ids, draw.lognormal(3, 1, 20_000)
+            size += file.write("".join(map(_line, *(each.tolist() for each in columns))))
+            time = times[-1]
+
+
+def _line(time, client, page, request, duration):
+    address = f"10.{client >> 16}.{client >> 8 & 255}.{client & 255}"
+    level, status = ("WARN", 404) if page % 29 == 0 else ("INFO", 200)
+    return (
+        f'{time}Z {level} proxy {address} "GET /shop/{page % 17}/item-{page}.html HTTP/1.1" '
+        f"status={status} bytes={page * 7919 % 90_000} took={duration:.1f}ms id={request:016x}\n"
+    )
+
+
+def large_file(path, folder, levels, peers=()):
     rows, size = [], path.stat().st_size
-    for name, tool, threads in (
-        ("kraft", COMMAND, 1),
-        ("kraft", COMMAND, 2),
-        ("xz -9", ["xz", "-9"], 1),
-    ):
+    runs = [(f"kraft -{x}", [*COMMAND, f"-{x}"], threads) for x in levels for threads in (1, 2)]
+    for name, tool, threads in [*runs, *((each, each.split(), 1) for each in peers)]:
         command = [*tool, f"-T{threads}", "-c"]
         ways = (
             run([*command, str(path)], folder, "packed"),
@@ -89,12 +110,16 @@ def start_up(folder):
 
 
 def main():
+    if sys.argv[1:2] == ["log"]:
+        with tempfile.TemporaryDirectory() as scratch:
+            write_log(path := Path(scratch, "proxy.log"))
+            return large_file(path, Path(scratch), sys.argv[2:], ["zstd -9"])
     if len(sys.argv) != 2 or not Path(sys.argv[1]).is_file():
         sys.exit(__doc__)
     path = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch:
         # A child's peak memory starts from its parent's, so this comes while the parent is small.
-        large_file(path, Path(scratch))
+        large_file(path, Path(scratch), [6], ["xz -9"])
         with path.open("rb") as file:
             easy_data(file.read(60 * MB))
         start_up(Path(scratch))

@@ -1,7 +1,7 @@
 """What each level means. None of this is part of the format."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MIB = 1 << 20
 
@@ -58,16 +58,25 @@ class ColumnEffort(NamedTuple):
     """Up to this share of the likely size as plain bytes, those are not tried."""
     sure_at_once: float = 0
     """The same, of what a sample alone suggests."""
+    margin: float = 0.99
+    """Plain bytes are taken below this share of the columns' size. The faster wins a near tie."""
+    least_share: float = 0
+    """Tables that make up less of a block are not worth their time."""
     slot_bits: int = 16
     longest: int = 8 * MIB
     """The most text in one table, which bounds its memory."""
 
 
+_BESIDE_ZSTD: dict[str, Any] = {
+    "common": 8,
+    "sure": 0.8,
+    "sure_at_once": 0.55,
+    "margin": 1.05,
+    "least_share": 0.06,
+}
 _COLUMNS = {
-    1: ColumnEffort(8, 1, 256, 40, 1500, symbol_bits=0.4, common=8, sure=0.85, sure_at_once=0.55),
-    2: ColumnEffort(
-        24, 2, 8, 512, 60, True, symbol_bits=0.2, common=8, sure=0.9, sure_at_once=0.55
-    ),
+    1: ColumnEffort(8, 1, 256, 40, 1500, symbol_bits=0.8, **_BESIDE_ZSTD),
+    2: ColumnEffort(24, 2, 8, 512, 60, True, symbol_bits=0.35, **_BESIDE_ZSTD),
     3: ColumnEffort(16, 1, 48, 96, 200, common=32),
     6: ColumnEffort(12, 1, 40, 64, 300, common=32, contexts=6, mixed_bits=0.11),
     7: ColumnEffort(32, 3, 8, 512, 40, True, contexts=12, mixed_bits=0.01, longest=16 * MIB),

@@ -17,10 +17,7 @@ _WEIGHTS[[0x01, 0x1F]] = 2  # The separators of Hive and of ASCII.
 _IN_A_TABLE, _OVER_A_TABLE = 20, 45
 """The least weight of a glance, nearby and in the mean: 3% and 7% of digits and separators."""
 _JUDGED_ALONE, _PROBE = 1 << 18, 1 << 15
-_MOST_TEMPLATES = 0.5
 _SAMPLED_PART, _LEAST_SAMPLE = 64, 3 << 14
-_FASTER = 0.99
-"""Columns decode faster than mixing, so they win a near tie."""
 
 
 def _to_the_byte(data: Bytes, start: int, stop: int) -> Span:
@@ -52,17 +49,20 @@ def _middle(data: Bytes, size: int) -> Bytes:
     return data[max(len(data) - size, 0) // 2 :][:size]
 
 
-def _regular(data: Bytes, spans: list[Span]) -> list[Span]:
-    """Those whose lines have few templates, by a probe. Small ones are judged together."""
-    from kraft.encoder.columns.encoding import best_cut
+def _has_few_templates(probe: Bytes) -> bool:
+    """Either its lines repeat, or, as with optional keys, the text between its cells does."""
+    from kraft.encoder.columns.cutting import MAX_FIELDS, cut
 
+    cuts = ((cut(probe, 4 * _PROBE, cells), most) for cells, most in ((MAX_FIELDS, 0.4), (1, 0.1)))
+    return any(rows and len(rows.templates) <= most * rows.size for rows, most in cuts)
+
+
+def _regular(data: Bytes, spans: list[Span]) -> list[Span]:
+    """Those that pass a probe. Small ones are judged together."""
     small = [span for span in spans if span[1] - span[0] < _JUDGED_ALONE]
-    kept = []
-    for group in [small] * bool(small) + [[span] for span in spans if span not in small]:
-        probe = best_cut(_middle(joined(data, group), _PROBE), 4 * _PROBE)
-        if probe and len(probe.templates) <= _MOST_TEMPLATES * probe.size:
-            kept += group
-    return sorted(kept)
+    groups = [small] * bool(small) + [[span] for span in spans if span not in small]
+    kept = (each for each in groups if _has_few_templates(_middle(joined(data, each), _PROBE)))
+    return sorted(span for group in kept for span in group)
 
 
 def _surely_shorter(
@@ -87,19 +87,20 @@ def _shorter(
     if _surely_shorter(len(payload), data, effort, plain, progress):
         return table
     rival = plain(data, progress)
-    return rival if coded_size(rival) < _FASTER * len(payload) else table
+    return rival if coded_size(rival) < effort.margin * len(payload) else table
 
 
 def encode_tables(
     data: Bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
 ) -> list[Piece]:
     """Pieces for some of `data`. `plain` is their rival, and codes the text in their columns."""
-    if len(data) < SMALLEST or not (spans := _candidates(data)):
+    least = max(SMALLEST, effort.least_share * len(data))
+    if len(data) < least or size_of(spans := _candidates(data)) < least:
+        return []
+    if size_of(spans := _regular(data, spans)) < least:
         return []
     from kraft.encoder.columns.encoding import encode
 
-    if size_of(spans := _regular(data, spans)) < SMALLEST:
-        return []
     text, quiet, done, pieces = joined(data, spans), silenced(progress), 0, []
     while len(text) - done >= SMALLEST:
         parts = -(-(len(text) - done) // effort.longest)

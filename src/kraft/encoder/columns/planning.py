@@ -174,24 +174,16 @@ class _Planner:
         return runners_up
 
     def choose_static(self) -> None:
-        trials = self.trials.of(self.coded & (self.count >= 4 * FEWEST_STATIC), 1, 0)
-        static, plans = trials[:, 1], self.plans
-        static["coder"], static["rate"], static["depth"] = (
-            Coder.STATIC,
-            9,
-            static["depth"].clip(1, 2),
-        )
-        static["selector"], static["runs"], static["memory"] = (
-            0,
-            0,
-            (static["parent"] | static["other_parent"]) == 0,
-        )
+        """Try each plan with a static table, and also without its slots, which is fastest."""
+        trials = self.trials.of(self.coded & (self.count >= 2 * FEWEST_STATIC), 3, 0)
+        static, bare = trials[:, 1:], trials[:, 2:]
+        for name in "parent", "other_parent", "history", "recents", "novelty":
+            bare[name] = 0
+        bare["differenced"], bare["prediction"] = (0, 1), Prediction.ZERO
+        static["coder"], static["rate"] = Coder.STATIC, 9
+        static["selector"], static["runs"], static["depth"] = 0, 0, static["depth"].clip(1, 2)
+        static["memory"] = (static["parent"] | static["other_parent"]) == 0
         self.trials.take_best(trials, LONG)
-        # A plain difference from the value before needs no slot, and is much faster so.
-        steps = np.isin(plans["prediction"], (Prediction.PREVIOUS, Prediction.RECENT))
-        for name in "parent", "other_parent", "history", "recents", "novelty", "differenced":
-            steps &= (plans[name] == 0) & (plans["coder"] == Coder.STATIC)
-        plans["differenced"][steps], plans["prediction"][steps] = 1, Prediction.ZERO
 
     def choose_mixed(self, recipe: Recipe, runners_up: Array) -> None:
         """The links that nearly won become hints. Large columns are mixed only if that pays."""

@@ -28,7 +28,7 @@ from kraft.models.columns.tree import (
     Tree,
     as_matrix,
 )
-from kraft.models.columns.values import Model, code_cells, new_model
+from kraft.models.columns.values import Model, code_cells, is_plain, new_model
 from kraft.models.mixing.keys import scramble
 from kraft.models.piece import Progress
 
@@ -38,7 +38,8 @@ _NEAR, _FIRST = 96, 32
 """Parents are sought among so many columns just before, and at the start."""
 _FAR = 1 << 30
 _SCREEN_BITS, _MISS_BITS = 14, 3
-_STATIC_TIME = 0.3
+_STATIC_TIME, _PLAIN_TIME = 0.7, 0.25
+"""That of a static value, with slots and without, over that of an adaptive symbol."""
 _FIELD_BITS = np.array([8 if x in LINKS else 3 * (x in STORED) for x in COLUMN.names or ()])
 """What a header spends on a field that differs from the usual."""
 
@@ -77,9 +78,9 @@ def _measure(
                 highest = max(highest, tree.values[u64(plan.first + cell)])
         steps = _steps(model, mixer)
         bits = code_cells(tree, plan, model, mixer, None, (first, stop, highest), False)
-        time = (_steps(model, mixer) - steps) * (
-            _STATIC_TIME if plan.coder == Coder.STATIC else 1.0
-        )
+        time = _steps(model, mixer) - steps
+        if plan.coder == Coder.STATIC:
+            time = i64((stop - first) * (_PLAIN_TIME if is_plain(plan) else _STATIC_TIME))
         plan.cursor = i64((bits + price * time) * plan.count / max(stop - first, 1))
 
 

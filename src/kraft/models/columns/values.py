@@ -346,7 +346,7 @@ def _begin(model: Model, mixer: Mixer | None, column: Record, highest: int) -> N
 
 
 @inline
-def _is_plain(column: Record) -> bool:
+def is_plain(column: Record) -> bool:
     """Whether a static column's codes are its values, so that its slots are of no use."""
     unpredicted = column.prediction == Prediction.NONE or column.prediction == Prediction.ZERO
     return bool(unpredicted and not column.recents and not column.novelty)
@@ -363,7 +363,7 @@ def _code_chunk(
     decoding: bool,
 ) -> None:
     index = 0
-    if codes is not None and decoding and _is_plain(column):
+    if codes is not None and decoding and is_plain(column):
         for index in range(len(ranks)):
             model.values[index] = codes[u64(start + index)]
         return

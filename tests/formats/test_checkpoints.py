@@ -26,7 +26,12 @@ GRID = np.add.outer(np.arange(90) ** 2, 7 * np.arange(120)).astype("<i4")
 def small_slabs(monkeypatch, small_blocks):
     monkeypatch.setattr(tensors, "_SLAB", 1 << 14)
     monkeypatch.setattr(cutter, "_TYPED_BLOCK", 1 << 14)
-    monkeypatch.setattr(npy, "_LARGEST_PART", 1 << 14)
+    monkeypatch.setattr(npy, "LARGEST_PART", 1 << 14)
+
+
+def few_letters(size, seed):
+    """Bytes that tables shorten, and in which no other model finds more."""
+    return np.random.default_rng(seed).integers(0, 64, size, "u1").tobytes()
 
 
 def round_trip(data, level=6):
@@ -62,9 +67,9 @@ def test_every_type_and_shape_is_restored(level, spacing):
     for dtype, element in ELEMENTS.items():
         for shape in (), (0,), (3, 0, 2), (5,), (2, 3, 31, 33):
             size = int(np.prod(shape)) * element.width
-            entries[f"{dtype}{shape}é\ud800"] = dtype, shape, prose(size, len(entries))
+            entries[f"{dtype}{shape}é\ud800"] = dtype, shape, few_letters(size, len(entries))
     for dtype, size in ("F4", 20_000), ("F6_E2M3", 30_000), ("FUTURE", 20_001):
-        entries[dtype] = dtype, (200, 200), prose(size, size)
+        entries[dtype] = dtype, (200, 200), few_letters(size, size)
     data = safetensors(entries, {"format": "pt", "shape": "[1]"}, **spacing)
     assert typed_bytes(round_trip(data, level)) > 0.95 * sum(len(e[2]) for e in entries.values())
 
@@ -269,11 +274,11 @@ def test_clones_in_a_torch_file_and_files_in_a_tar_are_stored_once(small_slabs, 
     assert typed_bytes(round_trip(torch_zip(state))) == (300 + 299 + 298) * 64 * 4
 
 
-def test_tensors_that_differ_in_one_bit_are_not_tied():
+def test_tensors_that_differ_in_one_bit_share_the_rest():
     first = matrix(100, 100)
     second = first.copy()
     second.view("u4")[1, 1] ^= 1
-    assert typed_bytes(round_trip(safetensors({"a": first, "b": second}))) == 2 * first.nbytes
+    assert typed_bytes(round_trip(safetensors({"a": first, "b": second}))) < 1.01 * first.nbytes
 
 
 @pytest.mark.parametrize("torch_format", [False, True])

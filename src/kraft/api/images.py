@@ -1,8 +1,6 @@
 """Compress the pixels of an image. The frame holds a .npy file, as that of any array does."""
 
-from typing import Any
-
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from kraft.api.arrays import as_plain_array, compress_array, write_array
 from kraft.api.buffers import within_memory
@@ -10,26 +8,8 @@ from kraft.api.models import ModelSource, resolve_model
 from kraft.container.resources import Resources
 from kraft.errors import ArrayError
 from kraft.formats.npy import Header, write_header
-from kraft.formats.rasters import strips
+from kraft.formats.rasters import layout_of, strips
 from kraft.formats.regions import Parser
-from kraft.models.pixels.layouts import MAX_CHANNELS, Layout, Sample
-
-_SAMPLES = {
-    "|b1": Sample.U8,
-    "|u1": Sample.U8,
-    "<u2": Sample.U16,
-    ">u2": Sample.U16_BIG,
-    "|i1": Sample.I8,
-    "<i2": Sample.I16,
-    ">i2": Sample.I16_BIG,
-}
-
-
-def _layout(image: NDArray[Any]) -> Layout | None:
-    height, width, channels = (*image.shape, 1)[:3]
-    if image.dtype.str not in _SAMPLES or channels > MAX_CHANNELS or not image.size:
-        return None
-    return Layout(height, width, channels, _SAMPLES[image.dtype.str])
 
 
 @within_memory
@@ -54,7 +34,7 @@ def compress_image(
             "an image has the shape (height, width) or (height, width, channels), "
             f"not {image.shape}; compress one image at a time, or use compress_array"
         )
-    if not (layout := _layout(image)):
+    if not (layout := layout_of(image.dtype, image.shape)):
         return compress_array(
             image,
             level,

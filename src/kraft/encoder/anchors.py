@@ -30,7 +30,7 @@ _MULTIPLIER = 0x4F1BBCDCBFA53E0B
 # A match grows backward over at most this much of the one before, which keeps the time linear.
 _MAX_OVERLAP = 1024
 _LONGEST_EDIT = 64
-_PROBE = 64
+PROBE = 64
 # Of 64 random bytes about 57 are distinct; of text about 25, and of machine code about 35.
 _DISTINCT_IN_NOISE = 50
 
@@ -80,10 +80,10 @@ def grow_backward(data: Bytes, start: int, source: Bytes, shift: int, floor: int
 @inline
 def _is_noise(data: Bytes, start: int, stop: int, seen: Numbers) -> bool:
     """Whether the middle of a match looks incompressible. `seen` holds a stamp for each byte."""
-    if stop - start < _PROBE:
+    first, distinct = min((start + stop - PROBE) // 2, len(data) - PROBE), 0
+    if stop - start < CONTEXT or first < 0:
         return False
-    first, distinct = (start + stop - _PROBE) // 2, 0
-    for index in range(first, first + _PROBE):
+    for index in range(first, first + PROBE):
         distinct += seen[data[index]] != stop
         seen[data[index]] = stop
     return distinct >= _DISTINCT_IN_NOISE

@@ -92,7 +92,7 @@ class Level(NamedTuple):
     effort: int
     """From 1 to 9, for the models of tensors and arrays, and for outside models."""
     pixel_effort: int
-    """From 0 to 2: which of the pixel model's three sets of presets."""
+    """From 0 to 2: which of the pixel model's three sets of presets. With -1, none."""
     zstd: int = 0
     """The level of Zstandard that takes the place of mixing, if any."""
     block_size: int = 16 * MIB
@@ -106,8 +106,6 @@ class Level(NamedTuple):
     """The trials code one part in so many."""
     near_noise_gap: float = 150
     """Near-noise is mixed if its matches are closer than this, since xz then beats fixed tables."""
-    retries_typed: bool = True
-    """Whether an array that repeats is also tried as plain bytes."""
     models_headers: bool = False
     """Whether the few plain bytes among tensors are worth the time that a model takes to start."""
 
@@ -126,8 +124,8 @@ _THOROUGH = Level(
 )
 
 LEVELS = {
-    1: Level(_MIXING[3], _COLUMNS[1], 1, 0, zstd=9, unpacks=False, retries_typed=False),
-    2: Level(_MIXING[3], _COLUMNS[2], 2, 0, zstd=19, unpacks=False),
+    1: Level(_MIXING[3], _COLUMNS[1], 1, -1, zstd=9, unpacks=False),
+    2: Level(_MIXING[3], _COLUMNS[2], 2, -1, zstd=19, unpacks=False),
     3: Level(_MIXING[3], _COLUMNS[3], 3, 0, near_noise_gap=0),
     4: Level(_MIXING[4], _COLUMNS[3], 4, 1),
     5: Level(_MIXING[5], _COLUMNS[6], 5, 1),

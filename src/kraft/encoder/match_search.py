@@ -11,12 +11,15 @@ from kraft.encoder.anchors import (
     HASH_SHIFT,
     MIN_GAP,
     POSITION_MASK,
+    PROBE,
     UNIQUE,
     Numbers,
     find_anchors,
     find_matches,
 )
+from kraft.encoder.regions import outside
 from kraft.models.piece import Bytes
+from kraft.models.spans import runs
 
 # From these lengths on a match is always taken: within the block, and from an earlier one.
 _LONG_NEAR = 4096
@@ -28,6 +31,8 @@ _RUN_DRIFT = 256
 # A run is taken if it covers this many unique anchors, and one more for every ten of its matches.
 _RUN_NOVELTY = 4
 _MATCHES_PER_ANCHOR = 10
+_CELL, _EDIT_REACH, _FEWEST_EDITS = 256, 1 << 16, 4
+_DISTINCT_NEAR_EDITS, _BYTES_IN_A_MATCH = 42, 5
 
 
 @dataclass(frozen=True)
@@ -42,18 +47,28 @@ class IndexedBlock:
 
 
 def index_block(
-    data: Bytes, position: int
+    data: Bytes, position: int, *, short: bool
 ) -> tuple[IndexedBlock, Callable[[list[IndexedBlock]], Numbers]]:
     """The block as a source, and a function that gives its matches, given the earlier sources."""
     anchors = np.empty(len(data) // MIN_GAP + 1, np.int64)
     anchors = anchors[: find_anchors(data, anchors)]
     block = IndexedBlock(data, position, np.zeros(2 << len(anchors).bit_length(), np.int64))
     matches = _matches(block, anchors, block)
+    matches[:, 3] *= short
     near = _without_overlap(matches[_plainly_pays(matches, _LONG_NEAR)])
+    edited = _edited_noise(data, matches)
 
     def search(earlier: list[IndexedBlock]) -> Numbers:
-        if not earlier:
-            return near
+        found = search_anchors(earlier) if earlier else near
+        if not len(edited):
+            return found
+        from kraft.encoder.repeats import find_short_matches
+
+        between = find_short_matches(data, position, edited)
+        both = np.concatenate([between, outside(found, between, _SHORTEST)])
+        return both[np.argsort(both[:, 0])]
+
+    def search_anchors(earlier: list[IndexedBlock]) -> Numbers:
         wanted = anchors
         if len(near):
             edges = np.searchsorted(near[:, :2].ravel(), anchors & POSITION_MASK, "right")
@@ -78,6 +93,22 @@ def _matches(block: IndexedBlock, anchors: Numbers, source: IndexedBlock) -> Num
     matches = found[:count].reshape(-1, 4)
     matches[:, 2] = block.position - source.position - matches[:, 2]
     return matches
+
+
+def _edited_noise(data: Bytes, matches: Numbers) -> Numbers:
+    """Spans of noise near where short matches come again at about one distance, as after edits."""
+    short = (matches[:, 3] > 0) & (matches[:, 1] - matches[:, 0] < _LONG_FAR)
+    start, _, distance, _ = matches[short].T
+    order = np.lexsort((start, distance))
+    again = (np.diff(distance[order]) <= _RUN_DRIFT) & (abs(np.diff(start[order])) < _EDIT_REACH)
+    cells, reach = len(data) // _CELL, _EDIT_REACH // _CELL
+    if not len(edits := np.sort(start[order][1:][again]) // _CELL):
+        return np.empty((0, 4), np.int64)
+    first, last = (np.searchsorted(edits, np.arange(cells) + each) for each in (-reach, reach))
+    near = last - first >= _FEWEST_EDITS
+    probes = np.sort(data[: cells * _CELL].reshape(cells, _CELL)[near, :PROBE])
+    near[near] = np.count_nonzero(np.diff(probes), axis=1) >= _DISTINCT_NEAR_EDITS
+    return np.array([(*span, 1, _BYTES_IN_A_MATCH) for span in runs(near, _CELL)], np.int64)
 
 
 def _plainly_pays(matches: Numbers, long: int) -> NDArray[np.bool_]:

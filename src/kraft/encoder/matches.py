@@ -12,9 +12,10 @@ import numpy as np
 
 from kraft.container.matches import MAX_MATCHES, NO_MATCHES
 from kraft.encoder.deduplication import Deduplicator
-from kraft.encoder.regions import outside
+from kraft.encoder.regions import outside, sparing
 from kraft.formats.bases import Base
 from kraft.formats.cutter import mostly_typed
+from kraft.formats.numbers import Numbers
 from kraft.formats.regions import Region
 from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes, Progress
@@ -24,6 +25,7 @@ from kraft.support.spill import SpillStore
 if TYPE_CHECKING:
     from kraft.encoder.delta import DeltaFinder
     from kraft.encoder.match_search import IndexedBlock
+    from kraft.encoder.repeats import NumberRepeatFinder
 
 # A smaller input loads no kernel of the search.
 _SMALLEST_SEARCHED = 8192
@@ -47,10 +49,20 @@ def _overlaid(first: Matches, second: Matches) -> Matches:
     return both[np.argsort(both[:, 0])]
 
 
+def _in_regions(matches: Matches, short: Matches, regions: list[Region]) -> Matches:
+    """A region that has `short` matches takes those alone, since they leave whole numbers."""
+    if len(short):
+        spans = np.array([(each.start, each.stop) for each in regions])
+        own = np.unique(np.searchsorted(spans[:, 0], short[:, 0], "right") - 1)
+        matches = outside(matches, spans[own], _SHORTEST_LEFT)
+    return _overlaid(short, sparing(matches, regions))
+
+
 class RepeatFinder:
     """Remembers the blocks of one frame that later ones may match."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, short: bool = True) -> None:
+        self._short = short
         self._sources: list[tuple[IndexedBlock, int]] = []
 
     @property
@@ -67,7 +79,7 @@ class RepeatFinder:
             return _nothing
         from kraft.encoder.match_search import index_block
 
-        block, search = index_block(data, position)
+        block, search = index_block(data, position, short=self._short)
         end = position + len(data)
         sources = [*self._sources, (block, end + keep)]
         self._sources = [(source, expiry) for source, expiry in sources if end < expiry]
@@ -75,16 +87,22 @@ class RepeatFinder:
 
 
 class MatchFinder:
-    """Serves one frame. With a `window` of 0, only whole regions are matched."""
+    """Serves one frame. With a `window` of 0, only whole regions are matched.
 
-    def __init__(self, window: int, base: Base, store: SpillStore, progress: Progress) -> None:
+    Without `short`, short repeats within a block are left to the model of its plain bytes.
+    """
+
+    def __init__(
+        self, window: int, base: Base, store: SpillStore, progress: Progress, *, short: bool = True
+    ) -> None:
         self._window, self._base, self._progress = window, base, progress
-        self._repeats, self._duplicates = RepeatFinder(), Deduplicator(store.hold)
+        self._repeats, self._duplicates = RepeatFinder(short=short), Deduplicator(store.hold)
         self._delta: DeltaFinder | None = None
+        self._numbers: NumberRepeatFinder | None = None
 
     @property
     def memory(self) -> int:
-        return self._repeats.memory
+        return self._repeats.memory + (self._numbers.memory if self._numbers else 0)
 
     def add_block(
         self, data: Bytes, position: int, regions: list[Region], *, last: bool
@@ -99,13 +117,36 @@ class MatchFinder:
             window = 0 if last else self._window
             in_frame = self._repeats.add_block(data, position, window)
 
-        def search() -> Found:
-            own = in_frame()
-            return Found(
-                _overlaid(_overlaid(duplicates, in_base()), own), _overlaid(duplicates, own)
-            )
+        keep = max(reach, window)
+        in_numbers = self._number_search(data, position, regions, duplicates, keep)
 
-        return max(reach, window), search
+        def search() -> Found:
+            own, short = in_frame(), in_numbers()
+            alone = _in_regions(_overlaid(duplicates, own), short, regions)
+            if not self._base.files:
+                return Found(alone, alone)
+            with_base = _overlaid(_overlaid(duplicates, in_base()), own)
+            return Found(sparing(with_base, regions), alone)
+
+        return keep, search
+
+    def _number_search(
+        self, data: Bytes, position: int, regions: list[Region], duplicates: Matches, keep: int
+    ) -> Callable[[], Matches]:
+        taken = set(duplicates[:, 0].tolist())
+        numbers = [
+            each
+            for each in regions
+            if isinstance(each, Numbers)
+            and each.stop - each.start >= _SMALLEST_SEARCHED
+            and each.start not in taken
+        ]
+        if not self._window or not numbers:
+            return _nothing
+        from kraft.encoder.repeats import NumberRepeatFinder
+
+        self._numbers = self._numbers or NumberRepeatFinder(self._progress)
+        return self._numbers.add_block(data, position, numbers, keep) or _nothing
 
     def _delta_search(
         self, data: Bytes, position: int, regions: list[Region]

@@ -1,7 +1,7 @@
 """Code a block's regions by their own models, and the bytes around them as plain bytes."""
 
+import bisect
 import dataclasses
-import zlib
 from collections import defaultdict
 
 import numpy as np
@@ -9,13 +9,16 @@ import numpy as np
 from kraft.encoder.levels import Level
 from kraft.encoder.pieces import encoding_memory
 from kraft.formats.cutter import mostly_typed
+from kraft.formats.numbers import Numbers
+from kraft.formats.rasters import Raster
 from kraft.formats.regions import Job, Region
 from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes, EncodePieces, Piece, silenced
-from kraft.models.spans import Span, coded_size, joined, runs, size_of, stored
+from kraft.models.spans import coded_size, gaps_between, joined, placed, runs, size_of, stored
 
-_SAMPLE = 1 << 17
-_PROBE = 32
+# No rival could save enough of a shorter payload to be worth the time that it takes to start.
+_SHORT_ENOUGH = 64
+_NEGLIGIBLE = 100
 
 
 def moved(regions: list[Region], distances: list[int]) -> list[Region]:
@@ -27,13 +30,11 @@ def moved(regions: list[Region], distances: list[int]) -> list[Region]:
 
 def models_memory(size: int, regions: list[Region], level: Level) -> int:
     """The most bytes that the models allocate for a block of `size` bytes."""
-    typed = sum(each.stop - each.start for each in regions)
-    for_plain = (
-        []
-        if regions and mostly_typed(size, typed) and not level.models_headers
-        else [encoding_memory(level, size)]
-    )
-    return max(for_plain + [each.memory() for each in regions])
+    sizes = [each.stop - each.start for each in regions]
+    # A rival may take a region as plain bytes.
+    few = regions and mostly_typed(size, sum(sizes)) and not level.models_headers
+    plain = encoding_memory(level, max(size - sum(sizes), *sizes) if few else size)
+    return max([plain, *(each.memory() for each in regions)])
 
 
 def _matched_before(matches: Matches, positions: list[int]) -> Matches:
@@ -55,64 +56,67 @@ def outside(matches: Matches, spans: Matches, shortest: int) -> Matches:
     return np.column_stack([starts[kept], stops[kept], matches[own[kept], 2]])
 
 
-def separate(matches: Matches, regions: list[Region]) -> tuple[Matches, list[Region]]:
-    """Give each byte to one of the two, and count the regions from the start of the literals.
+def _matched_in(matches: Matches, regions: list[Region]) -> list[int]:
+    before = _matched_before(matches, [each.start for each in regions])
+    return (_matched_before(matches, [each.stop for each in regions]) - before).tolist()  # type: ignore[no-any-return]
 
-    A region that is mostly matches is given up. Any other stays whole.
+
+def sparing(matches: Matches, regions: list[Region]) -> Matches:
+    """`matches` without those in regions, unless they make up most of one."""
+    if not len(matches) or not regions:
+        return matches
+    whole = [
+        (each.start, each.stop)
+        for each, matched in zip(regions, _matched_in(matches, regions), strict=True)
+        if 2 * matched < each.stop - each.start
+    ]
+    return outside(matches, np.array(whole), 8)
+
+
+def _shortened(region: Region, matches: Matches, matched: int) -> Region | None:
+    size = region.stop - region.start - matched
+    if not size or not isinstance(region, Numbers):
+        return None
+    edges = matches[slice(*np.searchsorted(matches[:, 0], [region.start, region.stop])), :2]
+    inner = edges.clip(max=region.stop) - region.start
+    return None if size % region.unit or (inner % region.unit).any() else region.shortened(size)
+
+
+def separate(matches: Matches, regions: list[Region]) -> tuple[Matches, list[Region]]:
+    """The matches, and what they leave of the regions, counted from the start of the literals.
+
+    A region that has matches is given up, unless they leave whole numbers.
     """
     if not len(matches) or not regions:
         return matches, regions
-    before = _matched_before(matches, [each.start for each in regions])
-    matched = _matched_before(matches, [each.stop for each in regions]) - before
-    kept = [
-        each for each, own in zip(regions, matched, strict=True) if 2 * own < each.stop - each.start
-    ]
-    matches = outside(matches, np.array([(each.start, each.stop) for each in kept]), 8)
+    left = (
+        _shortened(each, matches, matched) if matched else each
+        for each, matched in zip(regions, _matched_in(matches, regions), strict=True)
+    )
+    kept = [each for each in left if each]
     before = _matched_before(matches, [each.start for each in kept])
     return matches, moved(kept, (-before).tolist())
 
 
-def _gaps(pieces: list[Piece], size: int) -> list[Span]:
-    spans = sorted(span for piece in pieces for span in piece.spans)
-    edges = [0, *(edge for span in spans for edge in span), size]
-    return [gap for gap in zip(edges[::2], edges[1::2], strict=True) if gap[0] < gap[1]]
+def _shortest(
+    piece: Piece, first: Region, data: Bytes, job: Job, level: Level, plain: EncodePieces
+) -> list[Piece]:
+    """`piece`, whose `first` region this is, or shorter ones for the same spans."""
+    size, coded = size_of(piece.spans), len(piece.payload)
+    if coded < min(size, _SHORT_ENOUGH) or (coded < size and not isinstance(first, Numbers)):
+        return [piece]
+    values = joined(data, piece.spans)
+    if not isinstance(first, Numbers):
+        return placed(plain(values, silenced(job.progress)), piece.spans)
+    from kraft.encoder.rivals import shortest
 
-
-def _in_block(spans: list[Span], gaps: list[Span]) -> list[Span]:
-    """Where in the block lie these ordered spans of its joined gaps."""
-    found, remaining = [], iter(gaps)
-    shift = limit = 0
-    for start, stop in spans:
-        while start < stop:
-            while start >= limit:
-                first, last = next(remaining)
-                shift, limit = first - limit, limit + last - first
-            found.append((start + shift, min(stop, limit) + shift))
-            start = min(stop, limit)
-    return found
-
-
-def _recurs(sample: bytes) -> bool:
-    """Whether any of a few varied stretches occurs twice. It costs a tenth of a millisecond."""
-    for eighth in 4, 6, 7:
-        start = len(sample) * eighth // 8 // _PROBE * _PROBE
-        probe = sample[start : start + _PROBE]
-        if len(set(probe)) > _PROBE // 2 and sample.find(probe, 0, start) >= 0:
-            return True
-    return False
-
-
-def _better_as_bytes(piece: Piece, data: Bytes, job: Job, plain: EncodePieces) -> bool:
-    """Whether a sample is much smaller as plain bytes. Deflate first tells if that could be."""
-    whole = joined(data, piece.spans)
-    sample = whole[max(len(whole) - _SAMPLE, 0) // 16 * 8 :][:_SAMPLE]
-    # Those who ask for the model of arrays expect its speed, which even deflate would halve.
-    if not (job.recognised or _recurs(sample.tobytes())):
-        return False
-    typed = len(piece.payload) * len(sample) / len(whole)
-    if len(zlib.compress(sample.data, 1)) > min(1.6 * typed, 0.75 * len(sample)):
-        return False
-    return coded_size(plain(sample, silenced(job.progress))) < 0.9 * typed
+    own = (
+        Piece(piece.codec, [(0, size)], piece.payload)
+        if coded < size
+        else stored(values, [(0, size)])
+    )
+    best = shortest(own, values, first, job, level, plain)
+    return [piece] if best[0].payload is piece.payload else placed(best, piece.spans)
 
 
 def _by_own_models(
@@ -121,16 +125,20 @@ def _by_own_models(
     by_kind = defaultdict(list)
     for region in regions:
         by_kind[type(region)].append(region)
-    pieces = []
+    found: list[tuple[Piece, Region]] = []
     for kind, own in by_kind.items():
-        doubtful = kind.misses_repeats and level.retries_typed
+        starts = [each.start for each in own]
         for piece in kind.encode_all(own, data, job):
-            if doubtful and _better_as_bytes(piece, data, job, plain):
-                continue
-            size = size_of(piece.spans)
-            pieces.append(piece if len(piece.payload) < size else stored(data, piece.spans))
-            job.progress(0 if kind.reports_progress else size)
-    return pieces
+            found.append((piece, own[bisect.bisect(starts, piece.spans[0][0]) - 1]))
+            job.progress(0 if kind.reports_progress else size_of(piece.spans))
+    # The longest payloads come first, since the last hundredth is not worth the rivals' time.
+    pieces, done, left = [], 0, sum(len(piece.payload) for piece, _ in found)
+    for piece, first in sorted(found, key=lambda each: -len(each[0].payload)):
+        settled = _NEGLIGIBLE * left < done and len(piece.payload) < size_of(piece.spans)
+        best = [piece] if settled else _shortest(piece, first, data, job, level, plain)
+        pieces += best
+        done, left = done + coded_size(best), left - len(piece.payload)
+    return sorted(pieces, key=lambda piece: piece.spans[0])
 
 
 def _fits_images(region: Region, job: Job) -> bool:
@@ -167,15 +175,14 @@ def encode_regions(
     )
     if images := [each for each in regions if _fits_images(each, job)]:
         pieces += _as_images(data, images, job, level, plain)
-    if not (gaps := _gaps(pieces, len(data))):
+    if not (gaps := gaps_between(pieces, len(data))):
         return pieces
-    if not level.models_headers and _is_negligible(size_of(gaps), pieces):
+    # Beside the pixel model, the time that a model of bytes takes to start is nothing.
+    quick = not level.models_headers and not any(isinstance(x, Raster) for x in regions)
+    if quick and not level.zstd and _is_negligible(size_of(gaps), pieces):
         job.progress(size_of(gaps))
         return [*pieces, stored(data, gaps)]
-    others = plain(joined(data, gaps), job.progress)
-    return pieces + [
-        dataclasses.replace(each, spans=_in_block(each.spans, gaps)) for each in others
-    ]
+    return pieces + placed(plain(joined(data, gaps), job.progress), gaps)
 
 
 def _is_negligible(plain_size: int, pieces: list[Piece]) -> bool:

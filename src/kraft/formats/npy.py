@@ -8,20 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from kraft.formats.numbers import LARGEST_PART
 from kraft.formats.regions import Job, Member, Parser, Recogniser, Region
 from kraft.formats.slabs import Slab
 from kraft.formats.tensors import TIE_WINDOW, Tensor, is_shape
 from kraft.models.arrays import header as short_header
 from kraft.models.arrays.shapes import cut_evenly
-from kraft.models.piece import Bytes, Codec, Piece, silenced
+from kraft.models.piece import Bytes, Codec, Piece
 from kraft.models.spans import coded_size
 
 _MAGIC, _VERSION = b"\x93NUMPY", 6
 LONGEST_HEADER = 1 << 18  # thousands of fields; a longer literal could exhaust the parser
 _NAMES = {"f": "F", "i": "I", "u": "U", "c": "C"}
 _TEXT = "SU"
-# Parts are large, since each starts its prediction anew.
-_LARGEST_PART, _SMALLEST_PART = 8 << 20, 1 << 10
 
 
 @dataclass(frozen=True)
@@ -38,17 +37,17 @@ class _Part(Slab):
     """Unlike weights, arrays often are smooth or decimal, which the model for arrays finds."""
 
     shape: tuple[int, ...]
-    misses_repeats = may_hold_images = True
+    may_hold_images = True
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return self.shape
 
     @classmethod
     def encode_all(cls, regions: Sequence[Self], data: Bytes, job: Job) -> Iterator[Piece]:
-        for part in regions:
-            dtype = np.dtype(part.tensor.numpy_type)
-            if part.stop - part.start >= _SMALLEST_PART and dtype.kind not in _TEXT:
-                from kraft.models.arrays.codec import encode
-
-                array = data[part.start : part.stop].view(dtype).reshape(part.shape)
-                payload = encode(array, job.level, silenced(job.progress))
+        for part in cls.worth_arrays(regions, job.level):
+            if part.dtype.kind not in _TEXT:
+                payload = part.as_array(data[part.start : part.stop], job.level, job.progress)
                 as_array = [Piece(Codec.ARRAY, [(part.start, part.stop)], payload)]
                 as_weights = list(super().encode_all([part], data, job)) if job.counterpart else []
                 shorter = 0 < coded_size(as_weights) < len(payload)
@@ -111,13 +110,13 @@ def parse(member: Member, recognise: Recogniser) -> Parser[int]:
     if (
         not tensor
         or tensor.stop > member.stop
-        or np.dtype(tensor.numpy_type).itemsize > _LARGEST_PART
+        or np.dtype(tensor.numpy_type).itemsize > LARGEST_PART
     ):
         return member.start
     position = tensor.start
     yield Header(member.start, position)
     width = np.dtype(tensor.numpy_type).itemsize
-    parts = cut_evenly(tensor.stored_shape, _LARGEST_PART // width) if tensor.size else [(0, (0,))]
+    parts = cut_evenly(tensor.stored_shape, LARGEST_PART // width) if tensor.size else [(0, (0,))]
     for _first, shape in parts:
         size, offset = math.prod(shape) * width, position - tensor.start
         columns = tensor.columns_in(size)

@@ -1,16 +1,21 @@
 """Tensors in any format, cut into slabs of whole rows."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from kraft.formats.regions import Job, Named, Parser, Region
+import numpy as np
+
+from kraft.formats.numbers import REACH, Numbers
+from kraft.formats.regions import Job, Named, Parser
 from kraft.formats.tensors import TIE_WINDOW, Tensor
+from kraft.models.arrays.shapes import Shape
 from kraft.models.piece import Bytes, Piece
 
 
 @dataclass(frozen=True)
-class Slab(Region):
+class Slab(Numbers):
     """The rows of a tensor from its byte at `offset` on. Equal tensors have equal slabs."""
 
     tensor: Tensor
@@ -18,6 +23,19 @@ class Slab(Region):
     columns: int
     duplicates_within: int
     finds_own_base = True
+
+    @property
+    def dtype(self) -> "np.dtype[Any]":
+        return self.tensor.word_type
+
+    @property
+    def axes(self) -> Shape:
+        return 0, self.tensor.columns() or 1
+
+    def shortened(self, size: int) -> Self:
+        return dataclasses.replace(
+            self, stop=self.start + size, columns=self.tensor.columns_in(size)
+        )
 
     @classmethod
     def encode_all(cls, regions: Sequence[Self], data: Bytes, job: Job) -> Iterator[Piece]:
@@ -47,4 +65,5 @@ def slabs(tensor: Tensor, reach: int = TIE_WINDOW) -> Parser[None]:
     for offset in range(0, tensor.size or 1, step):
         size = min(step, tensor.size - offset)
         start = tensor.start + offset
-        yield Slab(start, start + size, tensor, offset, tensor.columns_in(size), reach)
+        ahead = max(reach, min(tensor.size - offset - size, REACH))
+        yield Slab(start, start + size, tensor, offset, tensor.columns_in(size), ahead)

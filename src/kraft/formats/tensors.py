@@ -21,6 +21,12 @@ _ROW_OF_A_VECTOR = 1 << 10
 _RARE = 4
 _FARTHEST = 1 << 62
 _MOST_AXES = 64
+_KINDS = {"F16": "f", "F32": "f", "F64": "f", "C64": "c", "C128": "c"}
+_WORD_TYPES = {
+    name: np.dtype(f"<{_KINDS.get(name, 'i' if name[0] == 'I' else 'u')}{element.width}")
+    for name, element in ELEMENTS.items()
+}
+_BYTE_TYPE = _WORD_TYPES["U8"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,13 @@ class Tensor:
     @property
     def element(self) -> Element:
         return ELEMENTS.get(self.dtype, BYTE)
+
+    @property
+    def word_type(self) -> "np.dtype[Any]":
+        """A NumPy type as wide as an element, and of its kind if NumPy has one."""
+        return (
+            _WORD_TYPES.get(self.dtype, _BYTE_TYPE) if self.numpy_type is None else self.numpy_type
+        )
 
     @property
     def stored_shape(self) -> tuple[int, ...]:

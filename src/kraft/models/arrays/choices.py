@@ -22,9 +22,10 @@ class Effort:
     finalists: int  # candidates that are coded in full
     stretch: int  # values that share one fit, or 0 for all
     slab: int  # values that are coded together
+    least_bytes: int = 0  # of an array among many, since each takes a time to set up
 
 
-_FAST = Effort(256, (4, 4, 9, 16), 0, 0, 1, 1, 0, 1 << 20)
+_FAST = Effort(256, (4, 4, 9, 16), 0, 0, 1, 1, 0, 1 << 20, 1 << 16)
 _QUICK = Effort(512, (4, 6, 13, 16), 1, 0, 1, 1, 0, 1 << 21)
 _DEFAULT = Effort(1024, (8, 12, 22, 28), 2, 2048, 1, 1, 0, 1 << 21)
 

@@ -44,7 +44,9 @@ def _look_alike(table: NDArray[Any]) -> bool:
     return bool(across.mean() < down.mean() + 1.5)
 
 
-def _arrangement(data: Bytes, shape: Shape, columns: list[Column]) -> tuple[Shape, list[Column]]:
+def _arrangement(
+    data: Bytes, shape: Shape, columns: list[Column], effort: Effort
+) -> tuple[Shape, list[Column]]:
     """Leave a short last axis in place, or make it planes or columns, whichever a trial favours."""
     records = math.prod(shape[:-1])
     if len(columns) > 1 or columns[0].repeats > 1 or records < _FEWEST_RECORDS:
@@ -64,7 +66,9 @@ def _arrangement(data: Bytes, shape: Shape, columns: list[Column]) -> tuple[Shap
         return size - 150 * len(columns) * (1 - 1 / len(parts))  # tables are paid for once
 
     ways: list[tuple[Shape, list[Column]]]
-    ways = [((channels,), columns), ((), planes), ((), columns * channels)]
+    ways = [((channels,), columns), ((), planes)]
+    if 4 * records * column.size >= effort.least_bytes:
+        ways.append(((), columns * channels))
     tail, chosen = min(ways, key=lambda way: cost(*way))
     return shape[:-1] + tail, chosen
 
@@ -76,7 +80,7 @@ def encode(array: NDArray[Any], level: int, progress: Progress = no_progress) ->
     shape = tuple(length for length in array.shape if length > 1)
     if max(column.repeats for column in columns) > effort.slab:
         shape, columns = data.shape, columns_of(data.dtype)
-    shape, columns = _arrangement(data, shape, columns)
+    shape, columns = _arrangement(data, shape, columns, effort)
     record = sum(column.size for column in columns)
     parts = []
     with np.errstate(all="ignore"):

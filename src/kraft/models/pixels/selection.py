@@ -19,6 +19,9 @@ _SMALL = 1 << 16
 """Rasters with fewer pixels are judged together."""
 _NOVEL_IN_PHOTOS, _NOVEL_IN_DRAWINGS = 0.7, 0.12
 """Between these shares of pixels that equal neither W nor N, each kind is tried."""
+_PROBES, _PROBE_BYTES, _FEWEST_REPEATED = 32, 32, 2
+_SMALLEST_PROBED = 1 << 12
+_GOLDEN = (5**0.5 - 1) / 2
 _USUAL_EFFORT = 1
 _HANDICAPS = {ImageKind.PHOTO: 1.02, ImageKind.MIXED: 1.01, ImageKind.DRAWN: 1.0}
 """Patches hide the long repeats from which the later kinds gain more."""
@@ -31,11 +34,23 @@ def _novel(planes: Samples, step: int) -> Samples:
     return beside.any(axis=2) & below.any(axis=2)  # type: ignore[no-any-return]
 
 
+def _repeats(planes: Samples) -> bool:
+    """Whether varied stretches occur twice, as in a tiled texture. Patches would not show it."""
+    data, found = planes.tobytes(), 0
+    for index in range(1, _PROBES + 1):
+        start = int(index * _GOLDEN % 1 * len(data))
+        probe = data[start : start + _PROBE_BYTES]
+        found += len(set(probe)) > _PROBE_BYTES // 3 and data.find(probe, 0, start) >= 0
+    return found >= _FEWEST_REPEATED
+
+
 def _obvious_kind(planes: Samples, effort: int) -> ImageKind | None:
     if not planes.size:
         return ImageKind.PHOTO
     novel = _novel(planes, len(planes) // _SURVEYED_ROWS + 1)
     count = np.count_nonzero(novel)
+    if planes.size >= _SMALLEST_PROBED and _repeats(planes):
+        return ImageKind.DRAWN
     if count > _NOVEL_IN_PHOTOS * novel.size:
         return ImageKind.PHOTO
     # A smooth grey photo can be as flat as a drawing.

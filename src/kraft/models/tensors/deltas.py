@@ -10,7 +10,7 @@ from kraft.models.piece import Bytes
 from kraft.models.tensors import planes, scaled
 from kraft.models.tensors.conversions import converted
 from kraft.models.tensors.elements import Element
-from kraft.models.tensors.lossless import narrowest, rounds_at
+from kraft.models.tensors.lossless import EFFORTS, narrowest
 from kraft.models.tensors.references import BaseTensors, Counterpart, Reference, can_stand_for
 from kraft.support.wire import Fields, unzigzag, varints
 
@@ -55,7 +55,7 @@ def encode(
     if data[:_GLANCE].data == base[:_GLANCE].data and np.array_equal(data, base):
         return head + varints(_Method.SAME)
     if element.mantissa:
-        code = scaled.encode(data, narrowest(data, element), columns, base, rounds_at(level))
+        code = scaled.encode(data, narrowest(data, element), columns, base, EFFORTS[level].rounds)
         return b"".join([head, varints(_Method.SCALED), code])
     changes = planes.encode(_difference(data, base, width), Element(width))
     return b"".join([head, varints(_Method.DIFFERENCE), changes])

@@ -1,5 +1,7 @@
 """Choose the model for a stretch of a tensor that has no base."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kraft.models.piece import Bytes, Codec
@@ -15,7 +17,22 @@ from kraft.models.tensors.word_steps import find_packings
 
 Payload = bytes | memoryview
 
-CAREFUL_LEVEL = 7
+
+class Effort(NamedTuple):
+    careful: bool
+    """Whether every tensor of floats is also coded by its scales, and without its base."""
+    careful_if_sparse: bool
+    rounds: int
+    """How often the scales of rows and columns are fitted to each other."""
+
+
+EFFORTS = {
+    1: Effort(False, False, 1),
+    **dict.fromkeys(range(2, 7), Effort(False, True, 1)),
+    7: Effort(True, True, 1),
+    **dict.fromkeys([8, 9], Effort(True, True, 2)),
+}
+
 _ZEROS_SAMPLED = 128
 # Planes spend a byte or more on each zero, which the careful model gets almost free.
 _ZEROS_WORTH_CARE = 8
@@ -39,11 +56,6 @@ def narrowest(data: Bytes, element: Element) -> Element:
     return packed_as(int(packings_of(data, 1)[0])) if element == FLOAT32 else element
 
 
-def rounds_at(level: int) -> int:
-    """How often the scales of rows and columns are fitted to each other."""
-    return 1 + (level > CAREFUL_LEVEL)
-
-
 def _is_sparse(data: Bytes, element: Element) -> bool:
     words = data.view(f"u{element.width}")
     sample = words[:: len(words) // _ZEROS_SAMPLED | 1]
@@ -52,9 +64,11 @@ def _is_sparse(data: Bytes, element: Element) -> bool:
 
 def encode(data: Bytes, element: Element, columns: int, level: int) -> tuple[Codec, Payload]:
     """Code read-only `data`, which is sixteen elements or more, in whole rows."""
-    fast = planes.encode(data, element)
-    if element.mantissa and (level >= CAREFUL_LEVEL or (level > 1 and _is_sparse(data, element))):
-        careful = scaled.encode(data, element, columns, None, rounds_at(level))
+    fast, effort = planes.encode(data, element), EFFORTS[level]
+    if element.mantissa and (
+        effort.careful or (effort.careful_if_sparse and _is_sparse(data, element))
+    ):
+        careful = scaled.encode(data, element, columns, None, effort.rounds)
         if len(careful) < len(fast):
             return Codec.TENSOR_SCALED, careful
     return Codec.TENSOR_PLANES, fast

@@ -68,7 +68,7 @@ def _by_packing(
 
 def _plainly_pays(size: int, values: Bytes, element: Element, level: int) -> bool:
     """Whether a delta of `size` bytes is far below what a sample suggests without it."""
-    if level >= lossless.CAREFUL_LEVEL or len(values) < _SAMPLES * _SMALLEST_ALONE:
+    if lossless.EFFORTS[level].careful or len(values) < _SAMPLES * _SMALLEST_ALONE:
         return False
     sample = readonly(values[: len(values) // 256 * 256].reshape(-1, 256)[::_SAMPLES]).ravel()
     _, payload = lossless.encode(sample, lossless.narrowest(sample, element), 16, level)

@@ -13,6 +13,8 @@ from .api.files import open as open
 from .api.images import compress_image as compress_image
 from .api.incremental import Compressor as Compressor
 from .api.incremental import Decompressor as Decompressor
+from .api.members import list_members as list_members
+from .api.members import open_member as open_member
 from .api.models import LanguageModel as LanguageModel
 from .api.models import load_model as load_model
 from .api.oneshot import compress as compress
@@ -24,11 +26,13 @@ from .errors import DistributionError as DistributionError
 from .errors import KraftError as KraftError
 from .errors import LimitError as LimitError
 from .errors import LossyError as LossyError
+from .errors import MissingMemberError as MissingMemberError
 from .errors import MissingTensorError as MissingTensorError
 from .errors import ModelError as ModelError
 from .errors import ModelMismatchError as ModelMismatchError
 from .errors import NewerFormatError as NewerFormatError
 from .errors import NotKraftError as NotKraftError
+from .errors import NotTarError as NotTarError
 from .errors import SymbolError as SymbolError
 from .errors import TrainingError as TrainingError
 from .errors import TruncatedError as TruncatedError

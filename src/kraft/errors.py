@@ -57,5 +57,13 @@ class MissingTensorError(KraftError, LookupError):
     """A checkpoint has no tensor of the name that was asked for."""
 
 
+class NotTarError(KraftError):
+    """The data is not a tar, or stops being one."""
+
+
+class MissingMemberError(KraftError, LookupError):
+    """A tar has no file of the name that was asked for."""
+
+
 class ModelError(KraftError):
     """A language model cannot be found or used."""

@@ -8,15 +8,17 @@ from unittest import mock
 
 from fuzzing.costs import MEMORY_LIMIT
 from fuzzing.mutations import Target, awkward_number, damaged, forged_fields
-from fuzzing.seeds import embedding, frames, pick, seeds_of
+from fuzzing.seeds import embedding, frames, indexed, pick, seeds_of
 
 import kraft
 from kraft.api.bases import resources_with
-from kraft.cli.listing import as_json, as_table, read_listing
+from kraft.cli.listing import as_json, as_table, member_line, read_listing
 from kraft.container.frames import Frame, read_records
+from kraft.container.members import pack_table
 from kraft.container.records import CHECK_BYTES, Kind, seal
 from kraft.container.salvage import Loss, salvage
 from kraft.container.transport import FileInput, MemoryInput
+from kraft.formats.recognise import is_tar_header
 from kraft.models.piece import Codec, no_progress
 
 LIMITS = {"threads": 1, "memory_limit": MEMORY_LIMIT}
@@ -125,6 +127,37 @@ def listed(draw, blob, data, options):
     assert data is None or listing.original_size == len(data)
 
 
+def members_read(draw, blob, data, options):
+    for member in kraft.list_members(io.BytesIO(blob), **LIMITS):
+        assert member_line(member)
+        with contextlib.suppress(kraft.MissingMemberError):
+            kraft.open_member(io.BytesIO(blob), member.name, **LIMITS).read(1 << 16)
+
+
+def members_case(draw):
+    """An index that is damaged or forged, even with its own check, or a tar that is."""
+    seed = indexed()
+    if draw.random() < 0.3:
+        records = [seed.data[at : at + 512] for at in range(0, len(seed.data), 512)]
+        record = bytearray(damaged(draw, records[chosen := draw.randrange(13)]).ljust(512)[:512])
+        if is_tar_header(records[chosen]):
+            record[148:156] = b"%06o\0 " % (sum(record) - sum(record[148:156]) + 256)
+        records[chosen] = record
+        return outcome(members_read, draw, kraft.compress(b"".join(records), 1), None, {})
+    if draw.random() < 0.5:
+        return forgery(draw, seed, members_read)
+
+    def forged_table(members):
+        sections = list(pack_table(members))
+        chosen = draw.randrange(len(sections))
+        sections[chosen] = damaged(draw, sections[chosen]) or sections[chosen]
+        return sections
+
+    with mock.patch("kraft.encoder.members.pack_table", forged_table):
+        blob = kraft.compress(seed.data, 1)
+    return outcome(members_read, draw, blob, None, {})
+
+
 def family_case(family, draw):
     return forgery(draw, pick(draw, seeds_of(family)), whole)
 
@@ -162,3 +195,4 @@ TARGETS = FAMILIES | {
     name: Target(functools.partial(reader_case, read, checks_content=read is streamed), 3000)
     for name, read in _READERS.items()
 }
+TARGETS["members"] = Target(members_case, 3000)

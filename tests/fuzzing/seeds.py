@@ -118,6 +118,14 @@ def embedding():
 
 
 @functools.cache
+def indexed():
+    """Its fields are those that listing reads."""
+    seed = _golden("container-members.kft")
+    seed.fields = fields_read_by(lambda: kraft.list_members(io.BytesIO(seed.blob)))
+    return seed
+
+
+@functools.cache
 def frames():
     """Several blocks, with several pieces, and matches within and between them and from a base."""
     base = noise(700, 1)

@@ -1,7 +1,10 @@
 """Frames, blocks, pieces, attributes and matches."""
 
+import io
 import random
+import tarfile
 import tempfile
+from unittest import mock
 
 from archives import BLOCK, attribute, blocks_of, forged, noise
 from golden.parts import Golden, compressed
@@ -19,6 +22,21 @@ def _shuffled_repeats():
     return b"".join(draw.choice(parts)[draw.randrange(100) :] for _ in range(200))
 
 
+def _every_member():
+    """Each type, extended headers, a name that comes twice, and times that fall and rise."""
+    kinds = {"hard": b"1", "soft": b"2", "tty": b"3", "disk": b"4", "pipe": b"6"}
+    rows = [("top", b"5", b""), ("top/file", b"0", b"first")]
+    rows += [(name, kind, b"") for name, kind in kinds.items()]
+    rows += [("\udcff\né" * 40, b"0", noise(513)), ("top/file", b"0", b"second")]
+    with tarfile.open(fileobj=(stored := io.BytesIO()), mode="w", encoding="utf-8") as archive:
+        for number, (name, kind, data) in enumerate(rows):
+            info = tarfile.TarInfo(name)
+            info.type, info.size, info.mode = kind, len(data), 0o7777 >> number
+            info.mtime, info.linkname = (-31) ** number, "top/file" * (kind in b"12")
+            archive.addfile(info, io.BytesIO(data))
+    return stored.getvalue()
+
+
 def files():
     yield compressed("container-empty.kft", b"")
     yield compressed("container-stored.kft", noise(100))
@@ -32,6 +50,10 @@ def files():
         contents = b"first", b"", bytes(2 * BLOCK) + b"!", b"last"
         frames = b"".join(map(kraft.compress, contents))
     yield Golden("container-frames.kft", frames, b"".join(contents))
+
+    with mock.patch("kraft.encoder.members.MAX_MEMBERS", 6):
+        members = compressed("container-members.kft", _every_member())
+    yield members
 
     first, second = varints(0, 2, 0, 1, 2, 1, 2) + b"ad", varints(0, 1, 1, 2, 2) + b"bc"
     yield Golden("container-spans.kft", forged(b"abcd", varints(4) + first + second), b"abcd")

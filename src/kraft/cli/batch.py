@@ -1,20 +1,26 @@
 """Take each file in turn: convert it, and remove it if that is safe."""
 
-import contextlib
+import functools
 import os
 import stat
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from kraft.cli import listing
 from kraft.cli.display import Display
 from kraft.cli.options import Options
-from kraft.cli.sources import RefusedError, SkipError, Source, find_sources, open_source
+from kraft.cli.sources import (
+    RefusedError,
+    SkipError,
+    Source,
+    find_sources,
+    open_source,
+    reporting,
+    seekable,
+)
 from kraft.cli.targets import Targets, print_text
 from kraft.container.resources import Resources, check_model_unchanged
-from kraft.errors import KraftError
 from kraft.support.text import size_text
 from kraft.support.versions import Snapshot, version_of
 
@@ -25,9 +31,22 @@ if TYPE_CHECKING:
 def run(options: Options, display: Display) -> None:
     """Do all that `options` ask. Faults go to `display`, and the next file still gets its turn."""
     sources = find_sources(options, display)
-    if options.action == "list":
+    if options.members:
+        _list_members(sources, options, display)
+    elif options.action == "list":
         _list(sources, options, display)
-        return
+    elif resources := _load_resources(options, display):
+        if options.action == "explain":
+            _explain(sources, options, display, resources)
+        elif options.action == "extract":
+            _extract(sources, options, display, resources)
+        else:
+            (_archive_all if options.archive else _convert_all)(
+                sources, options, display, resources
+            )
+
+
+def _load_resources(options: Options, display: Display) -> Resources | None:
     from kraft.api.bases import resources_with
     from kraft.api.models import resolve_model
     from kraft.cli.transfer import CompileNotice
@@ -46,8 +65,8 @@ def run(options: Options, display: Display) -> None:
             )
         if resources:
             check_model_unchanged(loading)  # From here on, `resources` watches it.
-            work = _explain if options.action == "explain" else _convert_all
-            work(sources, options, display, resources)
+        return resources
+    return None
 
 
 def _files_named(model: str | None) -> list[Path]:
@@ -70,20 +89,56 @@ def _convert_all(
     targets.finish()
 
 
-@contextlib.contextmanager
-def reporting(name: str, display: Display) -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except SkipError as reason:
-        display.warning(f"{name}: skipped, because {reason}")
-    except (KraftError, RefusedError) as error:
-        display.error(f"{name}: {error}")
-    except OSError as error:
-        display.error(f"{error.filename or name}: {error.strerror or error}")
-    except MemoryError:
-        display.error(f"{name}: out of memory; use fewer threads (-T) or set a limit (-M)")
+def _archive_all(
+    sources: list[Source], options: Options, display: Display, resources: Resources
+) -> None:
+    from kraft.cli.archiving import Folder
+    from kraft.cli.transfer import Transfer
+
+    targets = Targets(options, resources)
+    for source in sources:
+        assert source.path
+        with reporting(source.name, display):
+            started, folder = time.monotonic(), Folder(source.path, display)
+            transfer = Transfer(source.name, options, display, resources, to_check=False)
+            with targets.open(source, source.path, public=folder.is_public) as target:
+                folder.leave_out(target.file, targets.existing(source))
+                with display.working(source.name, folder.size):
+                    transfer.compress(folder.write_to, target.write, target.earlier)
+            _report(source, folder.written, transfer.written_size, started, options, display)
+
+
+def _extract(
+    sources: list[Source], options: Options, display: Display, resources: Resources
+) -> None:
+    from kraft.cli.extracting import extract
+
+    for source in sources:
+        with reporting(source.name, display), open_source(source, options) as file:
+            extract(file, source.name, options, display, resources)
+
+
+def _list_members(sources: list[Source], options: Options, display: Display) -> None:
+    from kraft.api.members import read_index
+
+    limits = Resources(options.threads, options.memory)
+    load = functools.cache(lambda: _load_resources(options, display))
+    with reporting("(stdout)", display), listing.MemberPrinter(options.json) as printer:
+        for source in sources:
+            with (
+                reporting(source.name, display),
+                open_source(source, options) as file,
+                seekable(file) as stored,
+            ):
+                heading = source.name if len(sources) > 1 else None
+                if members := read_index(stored, limits):
+                    printer.print(members, source.name, heading)
+                elif resources := load():
+                    from kraft.cli.recovering import RecoveringReader
+
+                    with RecoveringReader(stored, resources) as content:
+                        members = content.scan(lambda text: display.error(f"{source.name}: {text}"))  # noqa: B023
+                        printer.print(members, source.name, heading)
 
 
 def _list(sources: list[Source], options: Options, display: Display) -> None:
@@ -140,16 +195,22 @@ def _convert(
     with open_source(source, options, removing=removing) as file:
         status = os.fstat(file.fileno())
         resources = _resources_for(status, options, resources, removing=removing)
+        if options.resume and _has_archive(source, file, targets):
+            kept = "; --rm keeps it, since the archive was not decoded" * removing
+            (display.notice if kept else display.detail)(
+                f"{source.name}: its archive matches{kept}"
+            )
+            return
         transfer = Transfer(source.name, options, display, resources, to_check=removing)
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        with targets.open(source, file, sync=removing) as target:
+        with targets.open(source, file.fileno(), sync=removing) as target:
             with display.working(source.name, size):
                 if done and done.version == version_of(status):
                     transfer, started = done.transfer, started - done.seconds
                     for part in done.parts:
                         target.write(part)
                 else:
-                    transfer.run(file, target.write)
+                    transfer.run(file, target.write, target.earlier)
             if transfer.is_lossy:
                 target.refuse_lossy()
             if removing and target.file:
@@ -163,7 +224,25 @@ def _convert(
         source.path.unlink()
     elif options.remove and source.path:
         display.notice(f"{source.name}: kept, as --rm needs all of its data in a new file")
-    sizes = transfer.read_size, transfer.written_size
+    _report(source, transfer.read_size, transfer.written_size, started, options, display)
+
+
+def _has_archive(source: Source, file: IO[bytes], targets: Targets) -> bool:
+    from kraft.encoder.resuming import holds_data
+
+    if not (path := targets.existing(source)) or not file.seekable():
+        return False
+    start = file.tell()
+    with path.open("rb") as archive:
+        matches = holds_data(archive, file)
+    file.seek(start)
+    return matches
+
+
+def _report(
+    source: Source, read: int, written: int, started: float, options: Options, display: Display
+) -> None:
+    sizes = read, written
     ratio = listing.ratio_text(*(sizes[::-1] if options.action == "compress" else sizes))
     display.detail(
         f"{source.name}: {size_text(sizes[0])} to {size_text(sizes[1])}, ratio {ratio}, "

@@ -41,7 +41,7 @@ class Explainer:
     def explain(self, source: Source) -> None:
         with open_source(source, self._options) as file, contextlib.ExitStack() as stack:
             if self._options.html:
-                page = stack.enter_context(self._targets.open(source, file))
+                page = stack.enter_context(self._targets.open(source, file.fileno()))
             explanation = self._measure(_content(file), source.name)
             if self._options.html:
                 page.write(explanation.to_html().encode())

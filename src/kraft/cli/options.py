@@ -19,7 +19,13 @@ _LOSSY_OPTIONS = "--lossy-bits", "--prune"
 @dataclass(frozen=True)
 class Options:
     files: list[str]
-    action: Literal["compress", "decompress", "test", "list", "explain"]
+    action: Literal["compress", "decompress", "test", "list", "explain", "extract"]
+    archive: bool
+    """Whether to compress folders, each as a tar."""
+    members: bool
+    wanted: list[str]
+    """The members to extract, if not all."""
+    resume: bool
     level: int
     salvage: bool
     stdout: bool
@@ -108,8 +114,11 @@ def _add_actions(parser: Parser) -> None:
     action("-z", "--compress", const="compress", help=f"write FILE{SUFFIX} (the default)")
     action("-d", "--decompress", const="decompress", help=f"restore FILE from FILE{SUFFIX}")
     action("--uncompress", const="decompress", help=argparse.SUPPRESS)
+    action("-a", "--archive", const="archive", help=f"write the folder DIR as DIR.tar{SUFFIX}")
+    action("-x", "--extract", const="extract", help="unpack a tar's archive, or each MEMBER of it")
     action("-t", "--test", const="test", help="decode and check, but write nothing")
     action("-l", "--list", const="list", help="show sizes and what restoring needs")
+    group.add_argument("--members", action="store_true", help="with -l: show what a tar holds")
     action("--explain", const="explain", help="show which models fit FILE, and where the bits go")
     group.add_argument("--html", metavar="OUT", help="with --explain: also write a page to OUT")
     group.add_argument(
@@ -146,6 +155,7 @@ def _add_files(parser: Parser, lossy: bool) -> None:
     )
     add("-r", "--recursive", action="store_true", help="take the files in folders")
     add("-f", "--force", action="store_true", help="overwrite existing files")
+    add("--resume", action="store_true", help="keep progress in a partial file, and go on from it")
     keep = ["-k"] if lossy else ["-k", "--keep"]
     add(*keep, dest="remove", action="store_false", help="keep the source (the default)")
     add("--rm", dest="remove", action="store_true", help="remove it once the output is verified")
@@ -192,7 +202,7 @@ def _add_rest(parser: Parser) -> None:
 def parse(arguments: list[str]) -> Options:
     parser = Parser(
         prog="kraft",
-        usage="kraft [OPTION]... [FILE]...",
+        usage="kraft [OPTION]... [FILE]...\n       kraft -x [OPTION]... ARCHIVE [MEMBER]...",
         description="Compress or restore each FILE. With none, or with -, read standard input.",
         epilog="The exit status is 1 after an error, and otherwise 2 if a file was skipped.",
         add_help=False,
@@ -211,6 +221,11 @@ def parse(arguments: list[str]) -> Options:
     given = vars(parser.parse_intermixed_args(arguments[:end]))
     given["files"] = given["files"] + arguments[end + 1 :] or [STANDARD_STREAM]
     given["action"] = given["action"] or ("decompress" if given["salvage"] else "compress")
+    given["archive"], given["wanted"] = given["action"] == "archive", []
+    if given["archive"]:
+        given["action"] = "compress"
+    elif given["action"] == "extract":
+        given["files"], given["wanted"] = given["files"][:1], given["files"][1:]
     given["verbosity"] = given.pop("verbose") - given.pop("quiet")
     if given["output"] == STANDARD_STREAM:
         given.update(output=None, stdout=True)
@@ -220,11 +235,32 @@ def parse(arguments: list[str]) -> Options:
     return options
 
 
+def _conflict_over_folders(options: Options) -> str | None:
+    extracting = options.action == "extract"
+    if options.members and options.action != "list":
+        return "--members goes with -l"
+    if (options.archive or extracting) and (options.remove or options.recursive):
+        return "-a and -x take whole folders, and remove nothing; leave out -r and --rm"
+    if options.archive and (STANDARD_STREAM in options.files or options.is_lossy):
+        return "-a takes the name of a folder, and keeps it exactly"
+    if options.archive and options.stdout and len(options.files) > 1:
+        return "-a with -c takes one folder, since tar would stop after the first"
+    if extracting and options.output:
+        return "-x writes into the current folder, or into --output-dir; -c prints the files"
+    return None
+
+
 def _conflict(options: Options) -> str | None:
     if "" in (options.output, options.output_dir, options.html):
         return "the name of the output is empty"
     if options.output and (len(options.files) > 1 or options.recursive):
         return "-o takes one input; use --output-dir or -c for several"
+    if problem := _conflict_over_folders(options):
+        return problem
+    if options.resume and (options.action != "compress" or options.stdout):
+        return "--resume goes with compressing into a file"
+    if options.resume and (options.is_lossy or options.embed_model):
+        return "--resume cannot go with --embed-model or a lossy option; leave one out"
     if options.json and options.action not in ("list", "explain"):
         return "--json goes with -l or --explain"
     if options.html and options.action != "explain":

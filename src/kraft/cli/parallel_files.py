@@ -46,6 +46,8 @@ def _plain_size(source: Source, options: Options, targets: Targets) -> int:
         if source.path and stat.S_ISREG((status := source.path.stat()).st_mode):
             if status.st_size < _SMALLEST or not targets.has_room(source):
                 return 0
+            if options.resume and targets.existing(source):
+                return 0
             if not options.takes_archives:
                 return status.st_size
             with source.path.open("rb") as file:

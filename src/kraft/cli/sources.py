@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 import tempfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,9 @@ from typing import IO
 
 from kraft.cli.display import Display
 from kraft.cli.options import STANDARD_STREAM, Options
+from kraft.errors import KraftError
+
+_PARTIAL = re.compile(r".+\.[0-9a-f]{8}\.partial", re.DOTALL)
 
 
 class SkipError(Exception):
@@ -20,6 +25,28 @@ class SkipError(Exception):
 
 class RefusedError(Exception):
     """Going on with a file would be unsafe."""
+
+
+@contextlib.contextmanager
+def reporting(name: str, display: Display) -> Iterator[None]:
+    """Turn a fault into a message about `name`, so that the next file still gets its turn."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except SkipError as reason:
+        display.warning(f"{name}: skipped, because {reason}")
+    except (KraftError, RefusedError) as error:
+        display.error(f"{name}: {error}")
+    except OSError as error:
+        display.error(f"{error.filename or name}: {error.strerror or error}")
+    except MemoryError:
+        display.error(f"{name}: out of memory; use fewer threads (-T) or set a limit (-M)")
+
+
+def partial_of(output: Path, settings: bytes) -> Path:
+    """Where `--resume` keeps its progress. Blocks that other `settings` gave would not fit in."""
+    return output.with_name(f"{output.name}.{zlib.crc32(settings):08x}.partial")
 
 
 @dataclass(frozen=True)
@@ -60,6 +87,8 @@ def _walk(top: Path, options: Options, display: Display) -> Iterator[Source]:
         for path in (Path(folder, name) for name in sorted(names)):
             if bool(options.suffix_of(path.name)) != options.takes_archives:
                 continue
+            if options.resume and _PARTIAL.fullmatch(path.name) and options.suffix in path.name:
+                continue
             if os.path.islink(path):  # noqa: PTH114 (Path.is_symlink can raise)
                 links.append(path)
             elif os.path.isfile(path):  # noqa: PTH113
@@ -71,7 +100,7 @@ def _walk(top: Path, options: Options, display: Display) -> Iterator[Source]:
         others = f" and {len(links) - 1} more" * (len(links) > 1)
         display.warning(
             f"{links[0]}{others}: skipped, because -r follows no links; "
-            "name the files themselves, or use tar"
+            "name the files themselves, or use -a"
         )
 
 
@@ -82,7 +111,7 @@ def open_source(source: Source, options: Options, *, removing: bool = False) -> 
         return open(0, "rb", 0, closefd=False)
     status = source.path.stat()
     if stat.S_ISDIR(status.st_mode):
-        raise SkipError("it is a folder; use -r for the files in it, or tar")
+        raise SkipError("it is a folder; use -a for one archive of it, or -r for one of each file")
     names_output = options.action in ("compress", "decompress") and not (
         options.stdout or options.output
     )

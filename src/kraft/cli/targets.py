@@ -10,10 +10,11 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
+from kraft import __version__
 from kraft.cli.options import Options
-from kraft.cli.sources import RefusedError, SkipError, Source
+from kraft.cli.sources import RefusedError, SkipError, Source, partial_of
 from kraft.container.index import BlockMap, fault_at_end
 from kraft.container.records import Buffer
 from kraft.container.resources import Resources
@@ -22,16 +23,19 @@ from kraft.errors import TruncatedError
 from kraft.support.outputs import blaming, new_file
 from kraft.support.permissions import Permissions
 
+if TYPE_CHECKING:
+    from kraft.encoder.resuming import EarlierRun
+
 _LOSSY_MARK = "lossy"
 _ZERO_PAGE = bytes(4096)
 
 
-def _standard_output() -> IO[bytes]:
+def standard_output() -> IO[bytes]:
     return open(1, "wb", 0, closefd=False)
 
 
 def print_text(text: str) -> None:
-    with _standard_output() as output:
+    with standard_output() as output:
         write_all(output, text.encode(sys.getfilesystemencoding(), "backslashreplace"))
 
 
@@ -70,6 +74,8 @@ class Target:
     file: IO[bytes] | None
     sparse: bool = False
     replaces_exact: bool = False
+    earlier: "EarlierRun | None" = None
+    """With `--resume`, what the file holds already."""
 
     def refuse_lossy(self) -> None:
         """Raise unless an approximation may go here."""
@@ -79,8 +85,10 @@ class Target:
             )
 
     def write(self, part: Buffer) -> None:
-        if self.file:
-            with blaming(self.name):
+        with blaming(self.name):
+            if self.earlier:
+                self.earlier.write(part)
+            elif self.file:
                 (_write_sparse if self.sparse else write_all)(self.file, part)
 
 
@@ -105,12 +113,17 @@ class Targets:
         path = _output_path(source, self._options) if self.are_files else None
         return not path or self._options.force or not os.path.lexists(path)
 
+    def existing(self, source: Source) -> Path | None:
+        """The regular file that has the name of the output for `source`, if there is one."""
+        path = _output_path(source, self._options) if self.are_files else None
+        return path if path and path.is_file() else None
+
     @contextlib.contextmanager
     def open(
-        self, source: Source, input_file: IO[bytes], *, sync: bool = False
+        self, source: Source, opened: int | Path, *, sync: bool = False, public: bool = False
     ) -> Iterator[Target]:
-        """The output for `source`, which is open as `input_file`."""
-        status, restoring = os.fstat(input_file.fileno()), self._options.action == "decompress"
+        """The output for `source`, which is `opened`. A `public` folder holds nothing private."""
+        status, restoring = os.stat(opened), self._options.action == "decompress"  # noqa: PTH116
         if self._options.action == "test":
             yield Target("(nothing)", None)
             return
@@ -121,6 +134,8 @@ class Targets:
             raise RefusedError("the output is the input itself; choose another output")
         self._resources.refuse_as_output(path or 1)
         if not path or not self.are_files:
+            if self._options.resume:
+                raise RefusedError("--resume needs a regular file as its output; name one with -o")
             if existing and self._options.action == "compress" and not self._has_streamed:
                 _refuse_after_a_cut(existing)
             self._has_streamed = True
@@ -130,9 +145,13 @@ class Targets:
         self._check_free(path, existing)
         if self._options.output_dir:
             self._mirror_folders(source, Path(self._options.output_dir))
-        with self._new_file(path, source, input_file, sync) as file:
+        with self._new_file(path, source, opened, sync, public) as file:
             replaces_exact = bool(existing) and not _is_lossy_archive(path)
             target = Target(str(path), file, restoring, replaces_exact)
+            if self._options.resume:
+                from kraft.encoder.resuming import EarlierRun
+
+                target = replace(target, earlier=EarlierRun(file))
             if self._options.is_lossy:
                 target.refuse_lossy()
             yield target
@@ -163,19 +182,28 @@ class Targets:
                 mirror.chmod(found.mode & ~excess)
 
     def _new_file(
-        self, path: Path, source: Source, input_file: IO[bytes], sync: bool
+        self, path: Path, source: Source, opened: int | Path, sync: bool, public: bool
     ) -> contextlib.AbstractContextManager[IO[bytes]]:
         """A file that nobody can read who cannot read the input."""
-        status, is_page = os.fstat(input_file.fileno()), self._options.action == "explain"
-        create = functools.partial(new_file, path, replace=self._options.force, sync=sync)
+        status, is_page = os.stat(opened), self._options.action == "explain"  # noqa: PTH116
+        partial = partial_of(path, self._settings()) if self._options.resume else None
+        create = functools.partial(
+            new_file, path, replace=self._options.force, sync=sync, partial=partial
+        )
         if not stat.S_ISREG(status.st_mode):
             # What the shell pipes in is as open as the user's umask says, but a disk is not.
-            guarded = bool(source.path) or stat.S_ISBLK(status.st_mode)
+            guarded = (bool(source.path) and not public) or stat.S_ISBLK(status.st_mode)
             return create(None, private=is_page or guarded)
-        like = Permissions.of(input_file.fileno())
+        like = Permissions.of(opened)
         if is_page:
             return create(replace(like, mode=like.mode & 0o666))
         return create(like, times_ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def _settings(self) -> bytes:
+        """All that the blocks of an archive depend on, beside the data."""
+        model, bases = self._resources.model, map(Path.stat, self._resources.base.files)
+        versions = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in bases]
+        return repr([__version__, self._options.level, model and model.id, versions]).encode()
 
     def _check_free(self, path: Path, existing: os.stat_result | None) -> None:
         if existing and _identity(existing) in self._written:
@@ -188,7 +216,7 @@ class Targets:
     def _open_stream(self, path: Path | None) -> IO[bytes]:
         if path and path.is_block_device() and not self._options.force:
             raise RefusedError(f"{path} is a disk; use -f to overwrite it")
-        stream = _standard_output() if not path or _is_standard_output(path) else path.open("wb", 0)
+        stream = standard_output() if not path or _is_standard_output(path) else path.open("wb", 0)
         if self._options.action == "compress" and stream.isatty():
             stream.close()
             raise RefusedError("compressed data is not written to a terminal; use > or -o")
@@ -213,9 +241,13 @@ def _output_path(source: Source, options: Options) -> Path | None:
         raise RefusedError("it has no name for --output-dir to use; name the output with -o")
     if source.path is None or options.stdout:
         return None
-    name = source.path.name
-    suffix = options.suffix_of(name)
-    if options.action == "compress":
+    path = named_folder(source.path) if options.archive else source.path
+    name, suffix = path.name, options.suffix_of(path.name)
+    if options.archive:
+        if not name:
+            raise RefusedError("it has no name for its archive to take; give one with -o")
+        name += f".tar{options.suffix}"
+    elif options.action == "compress":
         if suffix:
             raise SkipError(f"it already ends in {suffix}; use -d to restore it")
         name = (_marked_lossy(name) if options.is_lossy else name) + options.suffix
@@ -224,8 +256,13 @@ def _output_path(source: Source, options: Options) -> Path | None:
         name = _marked_lossy(name) if _is_lossy_archive(source.path) else name
     else:
         raise SkipError(f"it does not end in {options.suffix}; name the output with -o, or use -c")
-    folder = Path(options.output_dir, source.folder) if options.output_dir else source.path.parent
+    folder = Path(options.output_dir, source.folder) if options.output_dir else path.parent
     return folder / name
+
+
+def named_folder(folder: Path) -> Path:
+    """A path that ends with the name of `folder`, which `.` and `..` do not."""
+    return folder.resolve() if folder.name in ("", "..") else folder
 
 
 def _marked_lossy(name: str) -> str:

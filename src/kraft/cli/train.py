@@ -142,7 +142,7 @@ def _train(options: argparse.Namespace, display: Display) -> None:
 
 
 def run(options: argparse.Namespace, display: Display) -> None:
-    from kraft.cli.batch import reporting
+    from kraft.cli.sources import reporting
     from kraft.cli.transfer import CompileNotice
 
     CompileNotice(display).install()

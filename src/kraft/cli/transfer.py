@@ -20,8 +20,10 @@ from kraft.container.records import MAGIC, MARKER, Buffer, Read, Record
 from kraft.container.resources import Resources
 from kraft.container.salvage import Loss, salvage
 from kraft.container.transport import FileInput
+from kraft.encoder.resuming import EarlierRun
 from kraft.encoder.writer import FrameWriter, Sink
 from kraft.errors import CorruptError, NotKraftError, TruncatedError
+from kraft.support.text import size_text
 
 if TYPE_CHECKING:
     from kraft.formats.lossy import Lossy
@@ -60,10 +62,24 @@ class Transfer:
         self._resources = resources
         self._digest = xxhash.xxh3_128() if to_check else None
 
-    def run(self, file: IO[bytes], sink: Sink) -> None:
+    def _counting(self, sink: Sink) -> Sink:
         def write(part: Buffer) -> None:
             sink(part)
             self.written_size += len(part)
+
+        return write
+
+    def run(self, file: IO[bytes], sink: Sink, earlier: EarlierRun | None = None) -> None:
+        write = self._counting(sink)
+
+        def feed(writer: FrameWriter) -> None:
+            def take(part: Buffer) -> None:
+                self._note_plain(part)
+                writer.write(memoryview(part))
+
+            _copy(source, take)
+            # Before the frame ends, so that a pipe gets no whole archive either.
+            self._check_source(file, before)
 
         def write_plain(part: Buffer) -> None:
             self._note_plain(part)
@@ -76,7 +92,7 @@ class Transfer:
             return
         source = FileInput(file)
         if self._options.action == "compress":
-            self._compress(source, write, lambda: self._check_source(file, before))
+            self.compress(feed, sink, earlier)
         elif self._options.stdout and self._options.force and self._options.action != "test":
             self._decompress_or_copy(source, write)
         else:
@@ -101,17 +117,18 @@ class Transfer:
     def check(self, output: IO[bytes]) -> None:
         """Read `output` back, decoding it if it is compressed, and compare it with the data."""
         output.seek(0)
-        source, digest = FileInput(output), xxhash.xxh3_128()
+        source, digest, is_sound = FileInput(output), xxhash.xxh3_128(), True
         if self._options.action == "compress":
             try:
                 self._decompress(source.read, digest.update)
             except (CorruptError, NotKraftError, TruncatedError):
-                raise RefusedError(_MISMATCH) from None
+                is_sound = False
             finally:
                 self._resources.check_unchanged()
         else:
             _copy(source, digest.update)
-        if not self._digest or digest.digest() != self._digest.digest():
+        if not is_sound or not self._digest or digest.digest() != self._digest.digest():
+            output.truncate(0)  # Or `--resume` would take its blocks again.
             raise RefusedError(_MISMATCH)
 
     def _note_plain(self, part: Buffer) -> None:
@@ -122,29 +139,42 @@ class Transfer:
         self.is_lossy |= says_lossy(record.body)
         return record
 
-    def _compress(self, source: FileInput, sink: Sink, check_source: Callable[[], None]) -> None:
-        settings = _lossy_settings(self._options)
-        writer = FrameWriter(
-            sink, self._options.level, self._resources, self._display.advance, settings
+    def compress(
+        self, feed: Callable[[FrameWriter], None], sink: Sink, earlier: EarlierRun | None
+    ) -> None:
+        """Make a frame of what `feed` writes."""
+        settings, level, advance = (
+            _lossy_settings(self._options),
+            self._options.level,
+            self._display.advance,
         )
-
-        def take(part: Buffer) -> None:
-            self._note_plain(part)
-            writer.write(memoryview(part))
-
+        writer = FrameWriter(
+            self._counting(sink), level, self._resources, advance, settings, earlier=earlier
+        )
         try:
-            _copy(source, take)
-            check_source()  # Before the frame ends, so that a pipe gets no whole archive either.
+            feed(writer)
             writer.finish()
         except BaseException:
             writer.abort()
             raise
         self._resources.check_unchanged()
+        if earlier:
+            self._report_resuming(earlier)
         if self._resources.base.files and not writer.uses_base:
             left_out = "the base saves under 1%, so it is left out; restoring does not need it"
             self._display.notice(f"{self._name}: {left_out}")
         if settings:
             _report_losses(settings, self._name, self._display)
+
+    def _report_resuming(self, earlier: EarlierRun) -> None:
+        self.written_size += earlier.kept
+        done = size_text(earlier.reused)
+        if earlier.is_stale:
+            self._display.notice(
+                f"{self._name}: it has changed, so it was compressed anew from {done} on"
+            )
+        elif earlier.reused:
+            self._display.notice(f"{self._name}: resumed after {done}")
 
     def _decompress(self, read: Read, sink: Sink, *, live: bool = False) -> None:
         records = map(self._note_lossy, read_records(read))

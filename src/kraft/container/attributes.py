@@ -16,6 +16,7 @@ class Attribute(IntEnum):
     KEEP = 0
     LOSSY = 1
     MATCHES = 2
+    MEMBERS = 3
     BASE = 4
     MODEL = 6
 

@@ -1,8 +1,5 @@
 """The body of a block: its content check, its attributes, and the pieces that hold its literals."""
 
-import contextlib
-from collections.abc import Iterator
-
 import numpy as np
 
 from kraft.container.attributes import Attribute, read_attributes
@@ -13,10 +10,10 @@ from kraft.container.records import (
     Record,
     checksum,
     damaged,
-    too_new,
+    explained,
 )
 from kraft.container.resources import Resources
-from kraft.errors import CorruptError, NewerFormatError
+from kraft.errors import CorruptError
 from kraft.formats.bases import Identity
 from kraft.models.lz77 import Matches, matched_size
 from kraft.models.piece import Bytes, Progress, silenced
@@ -27,17 +24,6 @@ from kraft.support.wire import Fields
 # A reader holds each byte of a table in several 64-bit arrays while it unpacks it.
 _MEMORY_PER_MATCH = 256
 _BASE_DIGEST_BYTES = 8
-
-
-@contextlib.contextmanager
-def explained() -> Iterator[None]:
-    """Give the bare findings of fields and models their remedy."""
-    try:
-        yield
-    except CorruptError as error:
-        raise damaged(str(error)) from None
-    except NewerFormatError as error:
-        raise too_new(str(error)) from None
 
 
 class StoredBlock:

@@ -4,8 +4,7 @@ The first block holds the model's file, and each later block that needs the mode
 """
 
 from kraft.container.attributes import Attribute, find_attribute
-from kraft.container.blocks import explained
-from kraft.container.records import Record
+from kraft.container.records import Record, explained
 from kraft.container.resources import Resources
 from kraft.errors import CorruptError, KraftError, LimitError, ModelError, NewerFormatError
 from kraft.models.piece import OutsideModel

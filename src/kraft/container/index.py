@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import copy
 import math
 from dataclasses import dataclass
 
@@ -71,6 +72,12 @@ class BlockMap:
                 self.frames += 1
         except KraftError as fault:
             self.fault = fault
+
+    def reading(self, source: FileInput) -> "BlockMap":
+        """The same map, for another opening of the file."""
+        twin = copy.copy(self)
+        twin._source = source
+        return twin
 
     def locate(self, start: int) -> int:
         """The number of the block that holds byte `start` of the data."""

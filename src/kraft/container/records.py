@@ -1,7 +1,8 @@
 """Records, the checked envelopes that a .kft file is a sequence of."""
 
 import binascii
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -57,6 +58,17 @@ def damaged(what: str) -> CorruptError:
 def too_new(what: str) -> NewerFormatError:
     remedy = "; upgrade kraft to read it"
     return NewerFormatError(_between("the data is in a newer format: ", what, remedy))
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Give the bare findings of fields and models their remedy."""
+    try:
+        yield
+    except CorruptError as error:
+        raise damaged(str(error)) from None
+    except NewerFormatError as error:
+        raise too_new(str(error)) from None
 
 
 def cut_short() -> TruncatedError:

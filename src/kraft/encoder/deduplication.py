@@ -1,17 +1,22 @@
-"""Deduplicate regions, such as tied tensors, without reading all of each."""
+"""Deduplicate regions, such as tied tensors, and files that the caller knows to be equal."""
 
+import bisect
 import heapq
-from collections.abc import Callable, Hashable
+import itertools
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 import xxhash
 
+from kraft.container.matches import MAX_MATCHES
+from kraft.encoder.regions import outside
 from kraft.formats.regions import Region
 from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes
 from kraft.support.spill import Kept, memory_of
 
-_SMALLEST = 256
+_SMALLEST, _SHORTEST_LEFT = 256, 16
 _SAMPLES, _SAMPLE_BYTES = 8, 64
 # Regions that only look alike, as sparse ones may, are compared with just the latest few.
 _MOST_ALIKE = 4
@@ -60,3 +65,52 @@ class Deduplicator:
             self._held -= memory_of(alike.pop(start))
             if not alike:
                 del self._alike[key]
+
+
+class KnownRepeats:
+    """Repeats at any distance that the writer's caller vouches for, in the order of the stream."""
+
+    def __init__(self) -> None:
+        self._sources: deque[tuple[int, int, int]] = deque()
+        self._copies: deque[tuple[int, int, int]] = deque()
+        self._block_starts: list[int] = []
+
+    def add_source(self, start: int, stop: int, reach: int) -> None:
+        """These bytes may be copied from a distance of up to `reach`."""
+        self._sources.append((start, stop, reach))
+
+    def add_copy(self, start: int, stop: int, distance: int) -> None:
+        """These bytes equal those of a source, which lies `distance` before them."""
+        self._copies.append((start, stop, distance))
+
+    def add_block(self, position: int, size: int) -> tuple[int, Matches]:
+        """How long readers must keep the block, and its matches."""
+        starts, matches = self._block_starts, []
+        starts.append(position)
+        for start, stop, distance in _take_before(self._copies, position + size):
+            # A match reads from one block.
+            first = bisect.bisect_right(starts, start - distance)
+            cuts = starts[first : bisect.bisect_left(starts, stop - distance)]
+            edges = [start, *(cut + distance for cut in cuts), stop]
+            matches += [
+                (a - position, b - position, distance) for a, b in itertools.pairwise(edges)
+            ]
+        reach = max((each[2] for each in _take_before(self._sources, position + size)), default=0)
+        return reach, np.array(matches, np.int64).reshape(-1, 3)
+
+
+def _take_before(rows: deque[tuple[int, int, int]], end: int) -> Iterator[tuple[int, int, int]]:
+    """Take the stretches that start before `end`. What lies past it is left."""
+    while rows and rows[0][0] < end:
+        start, stop, value = rows.popleft()
+        if stop > end:
+            rows.appendleft((end, stop, value))
+        yield start, min(stop, end), value
+
+
+def beneath(known: Matches, found: Matches) -> Matches:
+    """The `known` matches, and those that were `found` in their gaps."""
+    if not len(known):
+        return found
+    both = np.concatenate([known, outside(found, known, _SHORTEST_LEFT)])[:MAX_MATCHES]
+    return both[np.argsort(both[:, 0])]

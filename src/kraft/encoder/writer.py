@@ -14,11 +14,15 @@ from kraft.container.records import Buffer, Head, Kind, seal
 from kraft.container.resources import Resources
 from kraft.encoder.base_use import BaseJudge
 from kraft.encoder.blocks import Block, EncodedBlock, Forms, encode_block
+from kraft.encoder.deduplication import KnownRepeats, beneath
 from kraft.encoder.embedding import HELD_BYTES, Embedder
 from kraft.encoder.levels import LEVELS, Level
 from kraft.encoder.matches import Found, MatchFinder
+from kraft.encoder.members import MemberIndex
 from kraft.encoder.pieces import encode_pieces
 from kraft.encoder.regions import models_memory, moved
+from kraft.encoder.resuming import EarlierRun
+from kraft.formats import tar
 from kraft.formats.cutter import Cutter
 from kraft.formats.recognise import recognise
 from kraft.formats.regions import Allowance, Job, Member, Parser, Region
@@ -42,6 +46,11 @@ def check_level(level: int) -> int:
     if operator.index(level) not in LEVELS:
         raise ValueError(f"level must be from 1 to 9, not {level}")
     return operator.index(level)
+
+
+def allowance_at(level: int) -> Allowance:
+    """What the parsers of a stream may unpack."""
+    return Allowance.full() if LEVELS[level].unpacks else Allowance()
 
 
 @dataclass(frozen=True)
@@ -134,6 +143,7 @@ class FrameWriter:
 
     Attributes:
         uses_base: after `finish`, whether the frame needs its base, which must save 1%.
+        repeats: takes the repeats that the caller knows of, before their bytes are written.
     """
 
     def __init__(
@@ -144,8 +154,12 @@ class FrameWriter:
         progress: Progress = no_progress,
         lossy: "Lossy | None" = None,
         parser: Parser[int] | None = None,
+        earlier: EarlierRun | None = None,
     ) -> None:
-        """Without a `parser`, the data is recognised by its content."""
+        """Without a `parser`, the data is recognised by its content, and a tar gets an index.
+
+        The blocks that an `earlier` run has written are neither coded nor sent again.
+        """
         self.failed = self.uses_base = False
         self._sink, self._resources, self._lossy = sink, resources, lossy
         level, base = check_level(level), resources.base
@@ -157,8 +171,10 @@ class FrameWriter:
         self._coder = _BlockCoder(
             level, resources, progress, self._pool, recognised, self._embedder, self._judge
         )
-        allowance = Allowance.full() if LEVELS[level].unpacks else Allowance()
-        parser = parser or recognise(Member(allowance=allowance))
+        self._index, self._earlier = MemberIndex(LEVELS[level].effort), earlier
+        self.repeats = KnownRepeats()
+        stream = Member(allowance=allowance_at(level))
+        parser = parser or tar.parse_stream(stream, recognise, self._index.contents)
         self._cutter, self._store = Cutter(self._block_size, parser), SpillStore()
         # A repeat of the input is no repeat of its approximation.
         self._finder = MatchFinder(0 if lossy else window, base, self._store, self._coder.report)
@@ -194,6 +210,7 @@ class FrameWriter:
                 self._choose_model(self._judge.take(*coded))
             self._choose_model(self._judge.flush())
             self._emit(self._embedder.flush() if self._embedder else [])
+            self._emit(self._index.blocks(self._position))
             if not self._frame.ended:
                 self._send(self._frame.index())
 
@@ -241,11 +258,15 @@ class FrameWriter:
         memory, budget = self._reserve_memory(len(data), regions)
         # The search holds on to the oldest block of the window, so it is dropped once it has run.
         keep, *searches = self._finder.add_block(data, position, regions, last=last)
+        reach, known = self.repeats.add_block(position, len(data))
+        keep = max(keep, 0 if last else reach)
+        if self._earlier and not only and self._reuse(self._earlier, data, keep):
+            return
 
         # Any bits may be floats to a model, whatever the caller asks NumPy to raise.
         @np.errstate(all="ignore")
         def code() -> _Coded:
-            found = searches.pop()()
+            found = Found(*(beneath(known, each) for each in searches.pop()()))
             kept, typed = (
                 lossy.apply(data, position, regions, coder.job) if lossy else (data, regions)
             )
@@ -253,6 +274,16 @@ class FrameWriter:
 
         for coded in self._pool.submit(code, memory, budget, here=only):
             self._choose_model(self._judge.take(*coded))
+
+    def _reuse(self, earlier: EarlierRun, data: Bytes, keep: int) -> bool:
+        if not (found := earlier.take(data, keep, self._resources)):
+            return False
+        record, uses_base = found
+        self._frame.accept(record)
+        self.uses_base |= uses_base
+        self._judge.accepted = self.uses_base
+        self._coder.report(len(data))
+        return True
 
     def _reserve_memory(self, size: int, regions: list[Region]) -> tuple[int, int]:
         """What the task of a block takes, and what all tasks may take together."""
@@ -264,14 +295,17 @@ class FrameWriter:
         held = self._finder.memory + (0 if self._only_block else undecided * (HELD_BYTES + size))
         job = f"level {self._coder.number}"
         resources.require(memory + held, job, "raise the limit or choose a lower level")
-        return memory, resources.thread_budget - held
+        budget = resources.thread_budget - held
+        # No finished block waits behind a slow one, so a kill costs one block for each thread.
+        return max(memory, budget // resources.threads if self._earlier else 0), budget
 
     def _choose_model(self, blocks: list[Forms]) -> None:
         for forms in blocks:
             self._emit(self._embedder.take(*forms) if self._embedder else [forms.usual])
 
     def _emit(self, blocks: list[EncodedBlock]) -> None:
-        kind = Kind.ONLY_BLOCK if self._only_block else Kind.BLOCK
+        alone = self._only_block and not self._index.covers(self._position)
+        kind = Kind.ONLY_BLOCK if alone else Kind.BLOCK
         for block in blocks:
             head = Head(kind, self._frame.tag, self._frame.position, block.size, block.body_length)
             self.uses_base |= block.uses_base

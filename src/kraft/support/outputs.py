@@ -4,6 +4,8 @@ import contextlib
 import errno
 import functools
 import os
+import stat
+import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,18 +46,25 @@ def new_file(
     sync: bool,
     private: bool = False,
     times_ns: tuple[int, int] | None = None,
+    partial: Path | None = None,
 ) -> Iterator[IO[bytes]]:
     """A file to write and read back, which becomes `path` if the block ends without an error.
 
     It takes the permissions `like`, and until then only its creator can read it. A `private` file
     without a `like` stays that way. `times_ns` are its times of access and modification.
+
+    With `partial` as its name meanwhile, it may hold bytes already, and outlasts an error.
     """
-    temporary = path.with_name(f".kraft-{os.urandom(6).hex()}.tmp")
+    temporary = partial or path.with_name(f".kraft-{os.urandom(6).hex()}.tmp")
     mode = 0o600 if like or private else 0o666
-    unnamed = _open_unnamed(path.parent, mode)
-    with blaming(path), _lock:
-        file = unnamed or open(temporary, "x+b", 0, opener=functools.partial(os.open, mode=mode))  # noqa: SIM115
-        _unfinished.add(temporary)
+    unnamed, is_kept = None if partial else _open_unnamed(path.parent, mode), bool(partial)
+    if partial:
+        file = _open_partial(partial, mode, like)
+    else:
+        with blaming(path), _lock:
+            create = functools.partial(os.open, mode=mode)
+            file = unnamed or open(temporary, "x+b", 0, opener=create)  # noqa: SIM115
+            _unfinished.add(temporary)
     try:
         with file:
             yield file
@@ -73,8 +82,11 @@ def new_file(
             _publish(temporary, path, replace=replace)
             if sync:
                 _sync_folder(path.parent)
+        is_kept = False
     finally:
-        temporary.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            if not (is_kept and temporary.stat().st_size):
+                temporary.unlink()
         with _lock:
             _unfinished.discard(temporary)
 
@@ -94,6 +106,34 @@ def _open_unnamed(folder: Path, mode: int) -> IO[bytes] | None:
         with contextlib.suppress(OSError):
             return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), "r+b", 0)
     return None
+
+
+def _open_partial(path: Path, mode: int, like: Permissions | None) -> IO[bytes]:
+    """Its name can be foreseen, so another user may have laid a link or a file of theirs there."""
+    flags = os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(
+            open(path, "r+b", 0, opener=lambda name, own: os.open(name, own | flags, mode))
+        )
+        if sys.platform != "win32":
+            import fcntl
+
+            status, owners = os.fstat(file.fileno()), (os.geteuid(), like and like.owner)
+            if (
+                not stat.S_ISREG(status.st_mode)
+                or status.st_nlink > 1
+                or status.st_uid not in owners
+            ):
+                raise OSError(
+                    errno.EEXIST, "it is not a partial file of yours; remove it", str(path)
+                )
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise OSError(errno.EBUSY, "another run is writing it", str(path)) from None
+            os.fchmod(file.fileno(), status.st_mode & mode)
+        stack.pop_all()
+    return file
 
 
 def _give_name(descriptor: int, path: Path, *, sync: bool) -> None:

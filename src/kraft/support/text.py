@@ -8,6 +8,8 @@ from kraft.errors import KraftError
 
 def printable(text: str) -> str:
     """`text` with whatever a terminal would act on written as an escape."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

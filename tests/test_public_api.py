@@ -13,6 +13,7 @@ MODULES = [
     "kraft.coders",
     "kraft.coders.steps",
     "kraft.info",
+    "kraft.integrations.dask",
     "kraft.integrations.fsspec",
     "kraft.integrations.numcodecs",
     "kraft.integrations.zarr",

@@ -20,7 +20,7 @@ from kraft.formats import base64 as base64_format
 from kraft.formats import cutter, deflated, signatures
 from kraft.formats.packed import Packed
 from kraft.formats.recognise import recognise
-from kraft.formats.regions import Allowance, Glance, Member, Peek, events
+from kraft.formats.regions import Allowance, Member, Peek, events
 from kraft.models.piece import Codec
 from kraft.support.wire import varints
 from kraft.transforms.deflate import reconstruction
@@ -172,16 +172,23 @@ FALSE_STARTS = {
 
 @pytest.mark.parametrize("name", FALSE_STARTS)
 def test_false_starts_take_linear_time(name):
-    data = b"?" + FALSE_STARTS[name] * ((2 << 20) // len(FALSE_STARTS[name]))
-    peeks = [each for each in met(data) if isinstance(each, Peek) and not isinstance(each, Glance)]
-    assert len(peeks) < len(data) // 400
-    assert sum(each.stop - each.start for each in peeks) < 40 * len(data)
+    def bytes_read(size):
+        data = b"?" + FALSE_STARTS[name] * (size // len(FALSE_STARTS[name]))
+        peeks = [each for each in met(data) if type(each) is Peek]
+        assert len(peeks) < size // 50
+        return sum(each.stop - each.start for each in peeks)
+
+    assert bytes_read(3 << 20) < 3.5 * bytes_read(1 << 20)
 
 
 def test_files_are_found_inside_other_bytes():
     files = PICTURE, gzip.compress(PAGES[0]), by_pillow(200, 200)
     assert [each.codec for each in met(pdf(files)) if isinstance(each, Packed)] == [13, 21, 14]
     assert size_of(pdf(files)) < sum(map(size_of, files)) + 200
+
+
+def test_many_small_files_are_no_false_starts():
+    assert len(contents(pdf([by_pillow()] * 400))) == 400
 
 
 NOTEBOOK = SPELLINGS["one line"](PICTURE)

@@ -71,5 +71,6 @@ def recognise(member: Member) -> Parser[int]:
         position = end
     if len(start) < _SMALLEST_SCANNED or member.allowance.left(member.stop) <= 0:
         return position
+    # A parser that gave up at once is not tried there again.
     rest = member.at(max(position + bool(name), trail.floor))
     return (yield from parser_for("scanner")(rest, recognise))

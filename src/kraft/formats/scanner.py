@@ -19,6 +19,8 @@ _CHUNK_LENGTHS = range(1 << 8, 1 << 20)
 # Bytes that were read in vain are a debt, of which each byte that is passed repays a few. A false
 # start also costs a fixed time. Beyond its credit the scanner skips ahead, so its time is linear.
 _FALSE_START, _REPAID_PER_BYTE, _CREDIT = 1 << 15, 8, 1 << 22
+_FIRST_PEEKS = 1 << 16
+"""A parser may ask for this much before it knows how small its file is."""
 
 
 @functools.cache
@@ -68,7 +70,7 @@ def parse(member: Member, recognise: Recogniser) -> Parser[int]:
         else:
             parser = _file(rest, recognise)
         position = max((yield from trail.follow(parser, named=False)), trail.floor, rest.start + 1)
-        in_vain = max(trail.farthest - position, _FALSE_START)
-        debt += in_vain - _FALSE_START * bool(trail.regions)
+        in_vain = trail.farthest - position
+        debt += max(in_vain - _FIRST_PEEKS, 0) if trail.regions else max(in_vain, _FALSE_START)
         position = max(position, member.start + debt // _REPAID_PER_BYTE)
     return min(position, member.stop)

@@ -250,7 +250,8 @@ def find(data: Array, signatures: Array, texts: Array) -> tuple[int, int]:
                 if may_be_long and _is_varied(text.seen):
                     return first, BASE64
                 measured = text.last_line if text.last_line > first else end
-        if _marks(data, start, signatures):
+        # Nothing starts amid digits, and each call would measure the rest of them again.
+        if start + 2 * WIDTH > measured and _marks(data, start, signatures):
             for position in range(start, start + WIDTH):
                 kind = _kind_at(data, position, signatures)
                 if kind != NOTHING:

@@ -11,6 +11,7 @@ from kraft.formats.regions import UNKNOWN_END, Member, Named, Parser, Recogniser
 STORED, _DEFLATED = 0, 8
 
 _HEADER = struct.Struct("<4s2xHH8xIIHH")
+_USUAL_HEADER = 256
 _SIGNATURE, _DESCRIPTOR = b"PK\x03\x04", b"PK\x07\x08"
 _ENCRYPTED, _SIZE_FOLLOWS = 1, 8
 _ZIP64_FIELD, _ZIP64_SIZE = 1, 0xFFFFFFFF
@@ -46,33 +47,34 @@ def _zip64_size(extra: bytes) -> int | None:
 
 
 def read_entry(archive: Member, position: int) -> Parser[Entry | None]:
-    header = yield from archive.peek(position, _HEADER.size)
+    header = yield from archive.peek(position, _USUAL_HEADER)
     if len(header) < _HEADER.size or not header.startswith(_SIGNATURE):
         return None
-    _, flags, method, size, _, name_length, extra_length = _HEADER.unpack(header)
-    whole = yield from archive.peek(position, _HEADER.size + name_length + extra_length)
-    rest = whole[_HEADER.size :]
+    _, flags, method, size, _, name_length, extra_length = _HEADER.unpack_from(header)
+    if (length := _HEADER.size + name_length + extra_length) > _USUAL_HEADER:
+        header = yield from archive.peek(position, length)
+    rest = header[_HEADER.size : length]
     if flags & _SIZE_FOLLOWS:
         size = UNKNOWN_END
     elif size == _ZIP64_SIZE and (size := _zip64_size(rest[name_length:])) is None:
         return None
-    start = position + _HEADER.size + name_length + extra_length
+    start = position + length
     name = rest[:name_length].decode(errors="replace")
     return Entry(archive.inner(start, start + size, name), method, flags)
 
 
 def _find_descriptor(archive: Member, start: int, position: int) -> Parser[tuple[int, int]]:
     """Where the record that ends the data at `start` starts and stops, from `position` on."""
-    overlap = max(_DESCRIPTOR_LENGTHS) + len(_SIGNATURE)
-    while window := (yield from archive.peek(position, _SEARCH_STEP + overlap)):
+    overlap, step = max(_DESCRIPTOR_LENGTHS) + len(_SIGNATURE), _USUAL_HEADER
+    while window := (yield from archive.peek(position, step + overlap)):
         at = -1
-        while 0 <= (at := window.find(_DESCRIPTOR, at + 1)) < _SEARCH_STEP:
+        while 0 <= (at := window.find(_DESCRIPTOR, at + 1)) < step:
             size = int.from_bytes(window[at + 8 : at + 12], "little")
             if size == (position + at - start) & 0xFFFFFFFF:
                 for length in _DESCRIPTOR_LENGTHS:
                     if window.startswith((_SIGNATURE, *_DIRECTORY), at + length):
                         return position + at, position + at + length
-        position += _SEARCH_STEP
+        position, step = position + step, _SEARCH_STEP
     return position, position
 
 

@@ -13,7 +13,7 @@ from kraft.models.piece import Bytes, Progress
 from kraft.support.wire import Fields, varints
 from kraft.transforms.transform import Transform
 
-NARROWEST, _LONGEST_SPELLING = 16, 64
+_NARROWEST, _LONGEST_SPELLING = 16, 64
 _WIDEST = 1 << 16
 _TOO_LONG = "base64 text is longer than its place"
 # What a spelling stands for is first marked by a byte that no spelling may hold.
@@ -44,7 +44,7 @@ class Layout(NamedTuple):
         first = width - note.number("indent of the first line", 0, width)
         lengths = (note.number("length of a spelling", 1, _LONGEST_SPELLING) for _ in _MARKS)
         spellings = [bytes(note.take(length)) for length in lengths]
-        if 0 < width < NARROWEST or min(b"".join(spellings)) < len(_MARKS):
+        if 0 < width < _NARROWEST or min(b"".join(spellings)) < len(_MARKS):
             raise CorruptError("the layout of base64 text is impossible")
         return cls(width, first, *spellings)
 

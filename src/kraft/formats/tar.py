@@ -1,6 +1,5 @@
 """Tar archives: v7, ustar, GNU and pax. Headers and padding stay plain bytes."""
 
-import dataclasses
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -163,8 +162,7 @@ def parse_stream(stream: Member, recognise: Recogniser, contents: Contents) -> P
     """As `recognise` does, but tell `contents` of the tars that the stream starts with."""
     while is_tar_header((yield from stream.peek(stream.start, RECORD))):
         contents.end = None
-        end = yield from parse(stream, recognise, contents)
+        stream = stream.at((yield from parse(stream, recognise, contents)))
         if contents.end is None:
-            return end
-        stream = dataclasses.replace(stream, start=end)
+            break
     return (yield from recognise(stream))

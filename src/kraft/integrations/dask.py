@@ -30,7 +30,7 @@ from kraft.container.transport import FileInput
 from kraft.encoder.regions import moved
 from kraft.encoder.writer import FrameWriter, allowance_at, check_level
 from kraft.errors import KraftError
-from kraft.formats.recognise import recognise
+from kraft.formats.recognise import SIGNATURE_BYTES, format_of, recognise
 from kraft.formats.regions import Member, Parser, Peek, Region, events
 from kraft.support.permissions import Permissions
 from kraft.support.text import naming
@@ -88,10 +88,12 @@ def _size(blocksize: int | str | None) -> int:
 
 
 def _plan(source: _File, blocksize: int, level: int) -> list[tuple[int, int, list[Region] | None]]:
-    """The start, the size and the regions of each part. No cut falls inside a region."""
+    """The start and the size of each part, and its regions unless it can find them itself."""
     if (size := source.system.size(source.path)) <= blocksize:
         return [(0, size, None)]
     with source.open() as file:
+        if not format_of(file.read(SIGNATURE_BYTES)):
+            return [(at, min(blocksize, size - at), None) for at in range(0, size, blocksize)]
 
         def read(peek: Peek) -> bytes:
             file.seek(peek.start)

@@ -2,7 +2,9 @@
 
 import io
 import json
+import lzma
 import os
+import random
 import shutil
 import socket
 import stat
@@ -11,7 +13,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from archives import BLOCK, flipped, noise, prose, records_of
+from archives import BLOCK, blocks_of, flipped, noise, prose, records_of
 from processes import COMMAND, ENVIRONMENT, finish, start
 from weights import tar_of
 
@@ -141,6 +143,24 @@ def test_a_file_that_changes_or_cannot_be_read_is_named(command, monkeypatch, ch
     status, _, messages = command("-a", "tree")
     assert (status, words in messages, messages.count("\n")) == (1, True, 1)
     assert kraft.open_member("tree.tar.kft", "tree/c").read() == b"c"
+
+
+def test_a_source_tree_beats_a_plain_tar_and_its_index_is_under_a_fiftieth(command):
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(kraft.__file__).parent / "models", "tree", ignore=ignore)
+    paths = sorted(Path("tree").rglob("*"))
+    random.Random(0).shuffle(paths)  # tar takes them as the file system lists them.
+    with tarfile.open("plain", "w", format=tarfile.GNU_FORMAT) as plain:
+        for path in paths:
+            plain.add(path, recursive=False)
+    with blocks_of(1 << 24, 1 << 26):
+        ours, piped = command("-ac", "tree")[1], command("-c", "plain")[1]
+    assert len(ours) < len(piped) < len(lzma.compress(Path("plain").read_bytes()))
+    assert len(records_of(ours)[-2]) < 0.02 * len(ours)
+
+
+def test_threads_change_nothing(command, tree):
+    assert command("-ac", "-T1", "tree") == command("-ac", "-T4", "tree")
 
 
 def test_an_archive_inside_its_folder_and_a_socket_are_left_out(command):

@@ -1,10 +1,10 @@
 """The index of a tar's members, and reading one member."""
 
+import contextlib
 import io
 import shutil
 import subprocess
 import tarfile
-from pathlib import Path
 
 import pytest
 from archives import BLOCK, flipped, noise, records_of
@@ -123,9 +123,24 @@ def test_an_index_that_lies_gives_no_other_file(monkeypatch):
         kraft.open_member(io.BytesIO(kraft.compress(tar_of({"other": b"x"}))), "harmless")
 
 
-def test_the_index_of_a_source_tree_is_under_a_fiftieth_of_its_archive(monkeypatch):
-    monkeypatch.undo()
-    top = Path(kraft.__file__).parent
-    data = tar_of({str(x.relative_to(top)): x.read_bytes() for x in sorted(top.rglob("*.py"))})
-    records = records_of(kraft.compress(data))
-    assert len(records[-2]) < 0.02 * sum(map(len, records))
+def test_listing_reads_as_little_of_large_members_as_of_small_ones():
+    class Counting(io.BytesIO):
+        taken = 0
+
+        def read(self, size):
+            self.taken += len(data := super().read(size))
+            return data
+
+    archive = Counting(kraft.compress(tar_of({"a": noise(50 * BLOCK), "b": noise(BLOCK, 1)})))
+    assert len(kraft.list_members(archive)) == 2 and archive.taken < 1000
+
+
+def test_no_cut_or_flipped_bit_gives_a_wrong_or_a_short_list():
+    blob = kraft.compress(tar_of({"a": b"abc", "b": b""}))
+    whole, decompressor = index_of(blob), kraft.Decompressor()
+    assert decompressor.decompress(blob) == kraft.decompress(blob) and decompressor.eof
+    for place in range(len(blob)):
+        with pytest.raises(kraft.TruncatedError):
+            kraft.list_members(io.BytesIO(blob[:place]))
+        with contextlib.suppress(kraft.KraftError):
+            assert kraft.list_members(io.BytesIO(flipped(blob, place, place % 8))) == whole

@@ -31,7 +31,12 @@ if TYPE_CHECKING:
 def run(options: Options, display: Display) -> None:
     """Do all that `options` ask. Faults go to `display`, and the next file still gets its turn."""
     sources = find_sources(options, display)
-    if options.members:
+    if options.action == "compile":
+        from kraft.cli.compiling import fill_cache
+
+        with reporting("--compile", display):
+            fill_cache(display)
+    elif options.members:
         _list_members(sources, options, display)
     elif options.action == "list":
         _list(sources, options, display)

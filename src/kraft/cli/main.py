@@ -22,7 +22,10 @@ _SECONDS_PER_TICK = 0.1
 def main() -> NoReturn:
     """The command `kraft`."""
     options = parse(sys.argv[1:])
-    piped = (options.stdout or "-" in options.files) and options.action != "explain"
+    piped = (options.stdout or "-" in options.files) and options.action not in (
+        "explain",
+        "compile",
+    )
     display = Display(options.verbosity, data_on_terminal=piped and os.isatty(1))
 
     def job() -> None:

@@ -19,7 +19,7 @@ _LOSSY_OPTIONS = "--lossy-bits", "--prune"
 @dataclass(frozen=True)
 class Options:
     files: list[str]
-    action: Literal["compress", "decompress", "test", "list", "explain", "extract"]
+    action: Literal["compress", "decompress", "test", "list", "explain", "extract", "compile"]
     archive: bool
     """Whether to compress folders, each as a tar."""
     members: bool
@@ -123,6 +123,9 @@ def _add_actions(parser: Parser) -> None:
     group.add_argument("--html", metavar="OUT", help="with --explain: also write a page to OUT")
     group.add_argument(
         "--salvage", action="store_true", help="restore what is intact, and name what is lost"
+    )
+    action(
+        "--compile", const="compile", help="fill the cache of kernels, so later runs start at once"
     )
     level = functools.partial(group.add_argument, dest="level", action="store_const")
     level("-1", "--fast", const=1, help="the fastest of the levels -1 to -9")
@@ -257,6 +260,8 @@ def _conflict(options: Options) -> str | None:
         return "-o takes one input; use --output-dir or -c for several"
     if problem := _conflict_over_folders(options):
         return problem
+    if options.action == "compile" and options.files != [STANDARD_STREAM]:
+        return "--compile takes no files"
     if options.resume and (options.action != "compress" or options.stdout):
         return "--resume goes with compressing into a file"
     if options.resume and (options.is_lossy or options.embed_model):

@@ -14,7 +14,7 @@ from kraft.encoder.columns import encoding
 from kraft.encoder.levels import LEVELS
 from kraft.models.columns import codec
 from kraft.models.columns.coding import FEWEST_STATIC
-from kraft.models.columns.tree import LINKS, STORED, Coder
+from kraft.models.columns.tree import LINKS, STORED, Coder, ColumnType
 from kraft.models.piece import Codec, no_progress
 from kraft.models.spans import stored
 from kraft.models.table import Context, StoredPiece
@@ -97,9 +97,8 @@ def recoded(table):
     return codec.payload_of(codes, as_stored(table.templates.text[: table.sizes.text], None))
 
 
-def with_any_plans(table, draw, recipe):
+def with_any_plans(table, draw, recipe, coder=None):
     """The same table under plans that no search would choose."""
-
     for index, column in enumerate(table.tree.columns):
         for name in list(STORED)[4:]:
             column[name] = draw.randint(
@@ -108,6 +107,8 @@ def with_any_plans(table, draw, recipe):
         column["scale"] //= draw.choice([1, 8])
         for name in LINKS:
             column[name] *= draw.random() < 0.5
-        if column["coder"] == Coder.STATIC and column["count"] < FEWEST_STATIC:
+        column["coder"] = column["coder"] if coder is None else coder
+        too_short = column["coder"] == Coder.STATIC and column["count"] < FEWEST_STATIC
+        if too_short or column["type"] == ColumnType.CONSTANT:
             column["coder"] = Coder.ADAPTIVE
     return table._replace(recipe=recipe)

@@ -127,9 +127,9 @@ def read_rank(symbols, state, table, like):
     return rank
 
 
-def read_size(symbols, adaptive, b, scale=0, depth=0, s=0, signed=False):
+def read_size(symbols, adaptive, b, scale, depth, table, signed):
     left = width = min(scale + (b - 2 if b >= 4 else 0), 63)
-    node, table, bits = 8 + b, 1536 + 16 * b + s, 0
+    node, bits = 8 + b, 0
     for _ in range(depth):
         if k := min(left, 4):
             symbol = symbols.symbol(node, k, table)
@@ -176,11 +176,11 @@ class Values:
     def read(self, column, earlier):
         count = len(column.rows)
         column.values, column.ranks = [0] * count, [0] * count
+        if column.type == CONSTANT:
+            return
         codes = None
         if column.coder == STATIC:
             codes = residuals.decode(self.static, np.zeros(count, bool)).tolist()
-        if column.type == CONSTANT:
-            return
         self.stamp += 256
         links = [shown(getattr(column, name), column, earlier) for name in LINKS]
         total = 0
@@ -230,7 +230,7 @@ class Values:
                 last_table = 16 * state + s
                 if rank >= hits:
                     signed = column.prediction >= 2
-                    shape = column.scale, column.depth, s, signed
+                    shape = column.scale, column.depth, 1536 + 16 * (rank - hits) + s, signed
                     r = read_size(symbols, self.adaptive, rank - hits, *shape)
                     r = unzigzag(r) if signed else r
                 move = 64 * rank - slot.level >> max(column.memory - 1, 0)
@@ -253,7 +253,7 @@ class Values:
             if column.runs and column.coder != STATIC:
                 state = 48 + min(ranks & 255, 7)
                 bucket = read_rank(self.adaptive, state, 16 * state, 768)
-                size = read_size(self.adaptive, self.adaptive, bucket)
+                size = read_size(self.adaptive, self.adaptive, bucket, 0, 1, 2752 + bucket, False)
                 left = min(-i % 2048, count - i)
                 for _ in range(min(size - 1, left) if size else left):
                     previous = wrap(previous + column.runs - 1)

@@ -160,6 +160,24 @@ def test_other_bytes_are_as_small_as_under_zstd(level, peer):
     assert families(noise(20_000), level) == {Codec.STORED}
 
 
+@pytest.mark.parametrize("fill", range(4))
+def test_no_value_makes_a_slot_of_another_column_known(fill):
+    """This number's key differs from that of 0 as the stamps of two near columns do."""
+    draw = random.Random(0)
+    answers = [draw.randrange(10**6) for _ in range(1500)]
+    picks = [0 if n == 3000 else draw.randrange(1, 1500) for n in range(10_000)]
+    rows = [
+        [
+            *draw.choices(["ax", "bx"], k=fill),
+            700934239960470272 + x,
+            draw.randrange(4000),
+            answers[x],
+        ]
+        for x in picks
+    ]
+    assert size_of(as_csv(rows), 2) < 45_000
+
+
 def test_a_long_text_becomes_several_tables(monkeypatch):
     level = LEVELS[1]
     monkeypatch.setitem(LEVELS, 1, level._replace(columns=level.columns._replace(longest=1 << 16)))
@@ -180,8 +198,20 @@ DIGITS = np.random.default_rng(0).integers(0, 10, 300_000).astype(str)
         "".join('"""1,' * (n % 50) + f"{n}\n" for n in range(3000)),
         "".join(f"{n}\tx\t{'1.2:' * (n % 300)}\n" for n in range(900)),
         ",,,,,,,,,\n" * 30_000,
+        "".join(f'{{""id"": {n * n}}} ' for n in range(60_000)),
+        ("".join(DIGITS) * 2 + "\n" + "".join(DIGITS[::-1]) + ",1\n") * 4,
     ],
-    ids=["wide", "one line", "one number", "templates", "quotes", "long cells", "empty"],
+    ids=[
+        "wide",
+        "one line",
+        "one number",
+        "templates",
+        "quotes",
+        "long cells",
+        "empty",
+        "doubled quotes",
+        "long numbers",
+    ],
 )
 def test_odd_tables_are_restored_and_no_larger_than_under_zstd(data):
     assert size_of(data.encode(), 1) <= 1.01 * len(zstd.zstd.compress(data.encode(), 9)) + 100

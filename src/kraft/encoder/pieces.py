@@ -35,4 +35,4 @@ def encoding_memory(level: Level, size: int) -> int:
         from kraft.encoder.mixing import mixing_memory
 
         plain = mixing_memory(level, size)
-    return max(plain, tables_memory(level.columns, size))
+    return max(plain, tables_memory(level.columns, size)) + size

@@ -6,6 +6,7 @@ from kraft.encoder.levels import ColumnEffort
 from kraft.models import zstd
 from kraft.models.piece import Bytes, Codec, EncodePieces, Piece, Progress, silenced
 from kraft.models.spans import Span, coded_size, joined, placed, runs, size_of
+from kraft.models.table import StoredPiece
 
 SMALLEST = 1 << 14
 _CHUNK, _GLANCE, _SMOOTHED = 4096, 320, 8
@@ -60,15 +61,24 @@ def _has_few_templates(probe: Bytes) -> bool:
 def _regular(data: Bytes, spans: list[Span]) -> list[Span]:
     """Those that pass a probe. Small ones are judged together."""
     small = [span for span in spans if span[1] - span[0] < _JUDGED_ALONE]
-    groups = [small] * bool(small) + [[span] for span in spans if span not in small]
+    groups = [small] * bool(small) + [
+        [span] for span in spans if span[1] - span[0] >= _JUDGED_ALONE
+    ]
     kept = (each for each in groups if _has_few_templates(_middle(joined(data, each), _PROBE)))
     return sorted(span for group in kept for span in group)
 
 
 def _surely_shorter(
-    size: int, data: Bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
+    payload: bytes, data: Bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
 ) -> bool:
-    """By a sample as plain bytes. Quick zstd shows how much more a model learns from the whole."""
+    """By a sample as plain bytes. Quick zstd shows how much more a model learns from the whole.
+
+    That misjudges text that repeats from afar, so the more text a table has, the surer it must be.
+    """
+    from kraft.models.columns.codec import StoredTable
+
+    text = StoredTable(StoredPiece(Codec.COLUMNS, [(0, len(data))], memoryview(payload))).sizes.text
+    size = len(payload) / (1 - text / len(data))
     sample = _middle(data, max(len(data) // min(4 * effort.share, _SAMPLED_PART), _LEAST_SAMPLE))
     if 3 * len(sample) > len(data):
         return False
@@ -84,7 +94,7 @@ def _shorter(
 ) -> list[Piece]:
     """The table, unless it is in doubt and the same data proves shorter as plain bytes."""
     table = [Piece(Codec.COLUMNS, [(0, len(data))], payload)]
-    if _surely_shorter(len(payload), data, effort, plain, progress):
+    if _surely_shorter(payload, data, effort, plain, progress):
         return table
     rival = plain(data, progress)
     return rival if coded_size(rival) < effort.margin * len(payload) else table
@@ -117,4 +127,5 @@ def encode_tables(
 def tables_memory(effort: ColumnEffort, size: int) -> int:
     """The most bytes that finding and coding columns allocates, beside the model of their text."""
     slots = (64 << effort.slot_bits) + (32 << effort.slot_bits + 4) * bool(effort.contexts)
-    return (size >= SMALLEST) * (min(96 * size, 28 * effort.longest) + min(slots, 256 * size))
+    tree, trials = min(96 * size, 28 * effort.longest), min(256 * size, 40 << 20)
+    return (size >= SMALLEST) * (tree + trials + min(slots, 512 * size))

@@ -23,16 +23,16 @@ class Alphabet(NamedTuple):
     """The value of each byte."""
     width: int
     """How many digits fit in a number."""
-    shortest: int
-    """1 if even a short run of decimal digits is a number in this alphabet."""
+    takes_all: bool
+    """Whether even a short run of decimal digits is a number in this alphabet."""
 
 
 @functools.cache
-def _alphabet(words: bytes, shortest: int) -> Alphabet:
+def _alphabet(words: bytes, takes_all: bool) -> Alphabet:
     members, digits = np.array(list(words), np.uint8), np.full(256, NOT_A_DIGIT, np.uint8)
     digits[members] = range(len(words))
     width = max(width for width in range(19) if len(words) ** width <= 1 << 60)
-    return Alphabet(members, digits, width, shortest)
+    return Alphabet(members, digits, width, takes_all)
 
 
 @kernel
@@ -81,6 +81,8 @@ def choose_alphabet(
             + string.ascii_lowercase * bool(lower)
         )
         least, most = (share * size for share in _SYMBOL_SHARE)
-        return _alphabet(words.encode() + bytes(x for x in _SYMBOLS if least < census[x] < most), 8)
+        return _alphabet(
+            words.encode() + bytes(x for x in _SYMBOLS if least < census[x] < most), False
+        )
     letters = b"ABCDEF" if upper_hex > lower_hex else b"abcdef"
-    return _alphabet(b"0123456789" + letters, 1 if max(lower_hex, upper_hex) > decimal / 2 else 8)
+    return _alphabet(b"0123456789" + letters, max(lower_hex, upper_hex) > decimal / 2)

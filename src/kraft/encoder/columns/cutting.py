@@ -128,8 +128,12 @@ def _cut_delimited(cutter: _Cutter, at: int, dialect: int, names: bool) -> tuple
 
 @inline
 def _opens_string(text: Array, at: int) -> bool:
-    is_quote = text[u64(at)] == QUOTE or text[u64(at)] == _APOSTROPHE
-    return bool(is_quote and not has(text, at - 1, ch.WORD) and text[at - 1] != _BACKSLASH)
+    """Only the first of several quotes does, so that a search for the end fails at most once."""
+    byte, before = text[u64(at)], text[u64(at - 1)]
+    is_quote = (byte == QUOTE) | (byte == _APOSTROPHE)
+    return bool(
+        is_quote and not has(text, at - 1, ch.WORD) and (before != _BACKSLASH) & (before != byte)
+    )
 
 
 @inline

@@ -74,7 +74,12 @@ def _verified(data: Bytes, nodes: Nodes, slot_bits: int) -> Table | None:
     text = np.concatenate([*(node.text for node, _ in nodes), np.zeros(SLACK, np.uint8)])
     values, size = np.concatenate(columns), len(text) - SLACK
     steps = np.count_nonzero(text[:size] <= Mark.FLOAT32) + np.count_nonzero(text == Mark.END)
-    if len(values) > most or size > _MOST_TEXT * len(data) or steps > len(data) // 4:
+    if (
+        rows > len(data)
+        or len(values) > most
+        or size > _MOST_TEXT * len(data)
+        or steps > len(data) // 4
+    ):
         return None
     tree = new_tree(fields.columns_of(nodes), values)
     try:

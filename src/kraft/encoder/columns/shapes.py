@@ -56,16 +56,21 @@ class _Shaper(NamedTuple):
 
 
 @outline
-def _put_step(writer: Writer, mark: int, child: int, value: int, a: int, b: int, c: int) -> None:
-    """A step with three arguments. It prints the same number again if `child` is negative."""
+def _put_step(
+    writer: Writer, mark: int, child: int, value: int, width: int, divisor: int, modulus: int
+) -> None:
+    """A fraction has its places and its point for the last two.
+
+    It prints the same number again if `child` is negative.
+    """
     if child >= 0:
         put_gap(writer, mark, child, value)
     else:
         put_byte(writer, mark)
         put_number(writer, SAME_NUMBER)
-    put_number(writer, a)
-    put_number(writer, b)
-    put_number(writer, c)
+    put_number(writer, width)
+    put_number(writer, divisor)
+    put_number(writer, modulus)
 
 
 @inline
@@ -113,7 +118,7 @@ def _identifier(shaper: _Shaper, at: int, stop: int, goes_on: bool) -> tuple[int
         lettered |= not has(text, end, ch.DIGIT)
         end += 1
     opens_uuid = end - at == 8 and text[end] == text[end + 5] == text[end + 10] == _MINUS
-    marked = prefixed or goes_on or opens_uuid or shaper.alphabet.shortest == 1
+    marked = prefixed or goes_on or opens_uuid or shaper.alphabet.takes_all
     return start, end, fits and end > start and (marked or (lettered and end - at >= 8))
 
 
@@ -178,9 +183,15 @@ _MONTH_WORDS = np.concatenate([ch.MONTHS[-3:], ch.MONTHS])
 
 
 @inline
+def _digits_end(text: Array, at: int, stop: int) -> int:
+    """It looks no further than shows that they are too many for one number."""
+    return end_of(text, at, min(stop, at + _MOST_DIGITS + 2), ch.DIGIT)
+
+
+@inline
 def _fraction_end(text: Array, at: int, stop: int, alone: bool) -> int:
     """A comma is a decimal point only if the number is `alone` in its cell."""
-    end = end_of(text, at + 1, stop, ch.DIGIT)
+    end = _digits_end(text, at + 1, stop)
     if at + 1 >= stop or end == at + 1 or end - at > _MOST_DIGITS + 1:
         return at
     follows = end + 1 < stop and text[end] == text[at] and has(text, end + 1, ch.DIGIT)
@@ -210,7 +221,7 @@ def _put_decimals(shaper: _Shaper, point: int, stop: int, places: int, least: in
 def _take_number(shaper: _Shaper, first: int, at: int, stop: int) -> int:
     """A time, an address or a decimal at `at` of the cell from `first` on. Return its end."""
     state, text, writer = shaper.state[0], shaper.text, shaper.writer
-    point, spelling, whole = end_of(text, at, stop, ch.DIGIT), -1, 0
+    point, spelling, whole = _digits_end(text, at, stop), -1, 0
     if point - at <= 8 and point + 2 < stop:
         spelling, end, whole = ch.match_spelling(text, at, stop)
         point = end if spelling >= 0 else point
@@ -220,9 +231,7 @@ def _take_number(shaper: _Shaper, first: int, at: int, stop: int) -> int:
     if spelling < 0:
         point = min(point, at + _MOST_DIGITS)
         whole = value_of(text, at, point)
-    alone = spelling >= 0 or (
-        at <= first + 2 and end_of(text, point + 1, stop, ch.DIGIT) >= stop - 1
-    )
+    alone = spelling >= 0 or (at <= first + 2 and _digits_end(text, point + 1, stop) >= stop - 1)
     end = (
         _fraction_end(text, point, stop, alone) if digits <= _MOST_DIGITS - _HEAD_PLACES else point
     )

@@ -36,6 +36,8 @@ LONG = 4
 """So many times the usual sample, for what takes long to learn, such as a parent of many values."""
 _NEAR, _FIRST = 96, 32
 """Parents are sought among so many columns just before, and at the start."""
+_MOST_TRIALS = 1 << 17
+"""At once, which bounds their memory. The costliest columns get them."""
 _FAR = 1 << 30
 _SCREEN_BITS, _MISS_BITS = 14, 3
 _STATIC_TIME, _PLAIN_TIME = 0.7, 0.25
@@ -146,8 +148,9 @@ class Trials:
     """Improves the plans of a tree in place. Trials are a row of plans for each of some columns."""
 
     def __init__(self, tree: Tree, effort: ColumnEffort, progress: Progress) -> None:
+        slot_bits = min(effort.slot_bits, len(tree.values).bit_length())
         self._tree, self._effort, self._progress = tree, effort, progress
-        self._model = new_model(symbols.new_adaptive(np.empty(1, np.uint32)), effort.slot_bits)
+        self._model = new_model(symbols.new_adaptive(np.empty(1, np.uint32)), slot_bits)
         self._last = np.zeros(((1 << _SCREEN_BITS) + 1, 2), np.int64)
         self._usual = as_matrix(tree.columns.copy())
         self.bits = 16 * tree.columns["count"]
@@ -155,8 +158,10 @@ class Trials:
 
     def of(self, chosen: Array, options: int, worth: int = 1) -> Array:
         """For the chosen columns that cost enough: each one's plan, and so many more copies."""
-        own = self._tree.columns[np.flatnonzero(chosen & (self.bits > worth * self._effort.cheap))]
-        return own.repeat(options + 1).reshape(-1, options + 1)
+        indexes = np.flatnonzero(chosen & (self.bits > worth * self._effort.cheap))
+        if len(indexes) > (most := _MOST_TRIALS // (options + 1)):
+            indexes = np.sort(indexes[(-self.bits[indexes]).argsort(kind="stable")[:most]])
+        return self._tree.columns[indexes].repeat(options + 1).reshape(-1, options + 1)
 
     def _sample(self, length: int) -> tuple[int, int]:
         return max(self._effort.share // length, 1), self._effort.sample * length
@@ -173,7 +178,7 @@ class Trials:
         """Return the lengths of all."""
         indexes, rows = trials["index"][:, 0], np.arange(len(trials))
         changed = as_matrix(trials) != self._usual[indexes, None]
-        lengths = self.measure(trials, length) + changed @ _FIELD_BITS
+        lengths = self.measure(trials, length) + np.einsum("...i,i", changed, _FIELD_BITS)
         winners = lengths.argmin(axis=1)
         self._tree.columns[indexes] = trials[rows, winners]
         self.bits[indexes] = lengths[rows, winners]

@@ -1,4 +1,4 @@
-"""The payload of a table: its sizes, its two codes, and the text of its templates as pieces."""
+"""The payload of a table: its sizes, its three codes, and the text of its templates as pieces."""
 
 from typing import NamedTuple
 
@@ -111,7 +111,7 @@ class StoredTable:
         models = arenas.bytes_needed(layout) + len(self._code) + len(self._mixed_code)
         models += (_BYTES_PER_CODE * sizes.cells + 16 * MAX_SLOTS) * bool(self._static)
         tree = sizes.cells * (_BYTES_PER_CELL + 4) + sizes.columns * _BYTES_PER_COLUMN
-        tree += sizes.steps * (STEP.itemsize + 4) + 2 * sizes.text
+        tree += sizes.steps * (STEP.itemsize + 8) + 2 * sizes.text
         return max(self.text.memory() + sizes.text, tree + max(models, sizes.room + self.size))
 
     def table(self, context: Context) -> Table:

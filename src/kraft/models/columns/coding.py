@@ -29,7 +29,7 @@ _SLICE = 1 << 19
 FEWEST_STATIC = 1 << 10
 _NO_CODES = np.empty(0, np.int64)
 _HIGHEST = np.array(list(STORED.values()), np.uint64)
-_OWNER = list(STORED).index("owner")
+_OWNER, _PREDICTION = map(list(STORED).index, ["owner", "prediction"])
 
 
 @kernel
@@ -115,7 +115,7 @@ def _header_tree(fields: int, count: int) -> Tree:
     columns["count"], columns["first"] = count, count * index
     columns["recents"], columns["memory"], columns["depth"], columns["rate"] = RECENTS, 1, 1, 5
     columns["parent"][1:] = columns["selector"][1:] = link_to(index[1:], View.VALUE)
-    columns["other_parent"][_OWNER + 4 : FIRST_LINK] = link_to(1, View.VALUE)
+    columns["other_parent"][_PREDICTION:FIRST_LINK] = link_to(1, View.VALUE)
     columns["history"][0] = 2
     cells = fields * count
     empty = np.empty(0, np.int64)
@@ -148,6 +148,7 @@ def decode_header(fields: int, count: int, model: Model) -> Array:
         or (owner > index).any()
         or ((farthest + 1) // len(View) > index).any()
         or farthest[0]
+        or columns["coder"][kind == ColumnType.CONSTANT].any()
         or kind[0] > ColumnType.TEMPLATES
     ):
         raise CorruptError("the header of a table is out of bounds")

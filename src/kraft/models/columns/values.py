@@ -37,11 +37,17 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LAST_STEP, _MANTISSA = 4, 8
 _UNKNOWN, _RUN = 32, 48
 """A state is a slot's level of surprise, or the previous rank if the slot is new, or a run's."""
-_LATER_STEPS, _FIRST_BITS, _LATER_BITS = 1024, 1536, 3072
+_LATER_STEPS, _FIRST_BITS, _RUN_BITS, _LATER_BITS = 1024, 1536, 2752, 3072
 """Where each kind of adaptive table starts."""
 
 SLOT = np.dtype(
-    [("recent", "i8", RECENTS), ("tag", "u8"), *[(x, "i8") for x in ("average", "level", "ranks")]]
+    [
+        ("recent", "i8", RECENTS),
+        ("tag", "u8"),
+        *[(name, "i8") for name in ("average", "ranks")],
+        ("level", "i4"),
+        ("stamp", "u4"),
+    ]
 )
 _PAST = np.dtype(
     [(name, "i8") for name in ("previous", "history", "highest", "ranks", "slot", "shift", "table")]
@@ -64,6 +70,12 @@ def model_layout(slot_bits: int) -> arenas.Layout:
 
 def new_model(adaptive: Adaptive, slot_bits: int) -> Model:
     return Model(adaptive, *arenas.allocate(model_layout(slot_bits))[1])
+
+
+@inline
+def _plus(value: int, step: int) -> int:
+    """A sum that wraps, where the compiler may assume that a signed one does not."""
+    return i64(u64(value) + u64(step))
 
 
 @inline
@@ -115,23 +127,23 @@ def _bounds(bucket: int, scale: int) -> tuple[int, int]:
 def _code_size(
     model: Model,
     mixer: Mixer | None,
-    column: Record,
-    selector: int,
+    form: tuple[int, int, int],
+    table: int,
     bucket: int,
     size: int,
     decoding: bool,
 ) -> int:
     """The bits of a size within its bucket: up to `depth` symbols, and then raw ones.
 
-    The lowest bit goes first if it is a sign.
+    `turn` is 1 if the lowest bit is a sign, which then goes first.
     """
-    least, width = _bounds(bucket, column.scale)
+    scale, depth, turn = form
+    least, width = _bounds(bucket, scale)
     if not width:
         return least
-    turn = i64(column.prediction >= Prediction.ZERO)
     bits = (size - least) >> turn | (size & turn) << width - 1
-    node, table, left, coded = _MANTISSA + bucket, _FIRST_BITS + 16 * bucket + selector, width, 0
-    for _ in range(min(column.depth, width + 3 >> 2)):
+    node, left, coded = _MANTISSA + bucket, width, 0
+    for _ in range(min(depth, width + 3 >> 2)):
         count = min(left, 4)
         left, mask = left - count, (1 << count) - 1
         symbol = _code_symbol(model, mixer, node, table, -1, count, bits >> left & mask, decoding)
@@ -167,7 +179,7 @@ def _restore(residual: int, prediction: int, column: Record) -> int:
 @inline
 def _hit(value: int, column: Record, past: Record, slot: Record) -> int:
     """The rank of a recent or a new value, or else the first rank after those."""
-    is_new = (column.novelty != 0) & (value == past.highest + 1)
+    is_new = (column.novelty != 0) & (value == _plus(past.highest, 1))
     rank = column.recents + column.novelty - is_new
     for place in range(RECENTS - 1, -1, -1):
         rank = select((place < column.recents) & (value == slot.recent[place]), place, rank)
@@ -193,7 +205,7 @@ def _remember(slot: Record, source: Record, value: int, rank: int, column: Recor
         slot.recent[place] = source.recent[u64(place - (place <= moved))]
     slot.recent[0] = value
     if column.prediction == Prediction.AVERAGE:
-        slot.average = u64(source.average) + u64((value << 1) - (source.average >> 2))
+        slot.average = u64(source.average) + u64(value << 1) - u64(source.average >> 2)
 
 
 @inline
@@ -239,7 +251,8 @@ def _code_by_symbols(
     like, past.table = past.table, 16 * state + selector
     rank = _code_rank(model, mixer, state, past.table, like, rank, decoding)
     if rank >= hits:
-        size = _code_size(model, mixer, column, selector, rank - hits, size, decoding)
+        form, table = (column.scale, column.depth, i64(signed)), _FIRST_BITS + 16 * (rank - hits)
+        size = _code_size(model, mixer, form, table + selector, rank - hits, size, decoding)
     return rank, unzigzag(size) ^ size & _TOP_BIT if signed else size
 
 
@@ -247,7 +260,10 @@ def _code_by_symbols(
 def _code_in_bulk(
     codes: Array, column: Record, index: int, coded: tuple[int, int], decoding: bool
 ) -> tuple[int, int]:
-    """As one number for a static table, in which residuals from 0 up make way for the hits."""
+    """As one number for a static table, in which residuals from 0 up make way for the hits.
+
+    An encoder's values are at most 2**60 in size, so no residual comes that near to 2**63.
+    """
     (rank, residual), hits = coded, column.recents + column.novelty
     if not decoding:
         codes[u64(index)] = select(rank < hits, rank, residual + hits * (residual >= 0))
@@ -269,7 +285,7 @@ def _code_value(
     past, key = model.past[0], _key(model, column, index)
     place, tag = i64(key >> u64(past.shift)), key ^ u64(model.adaptive.ans[0].stamp)
     slot = model.slots[u64(place)]
-    known = slot.tag == tag
+    known = (slot.tag == tag) & (slot.stamp == model.adaptive.ans[0].stamp)
     source = model.slots[u64(select(known, place, i64(past.slot)))]
     value, prediction, coded = model.values[u64(index)], _predict(column, past, source), (0, 0)
     if not decoding:
@@ -286,12 +302,15 @@ def _code_value(
         slot.level += 64 * rank - slot.level >> slowness
         slot.ranks = ranks << 8 | rank
     if decoding:
-        value = select(rank < column.recents, i64(source.recent[u64(rank & 3)]), past.highest + 1)
+        value = select(
+            rank < column.recents, i64(source.recent[u64(rank & 3)]), _plus(past.highest, 1)
+        )
         is_hit = rank < column.recents + column.novelty
         value = model.values[u64(index)] = select(
             is_hit, value, _restore(residual, prediction, column)
         )
     _remember(slot, source, value, rank, column)
+    slot.stamp = model.adaptive.ans[0].stamp
     slot.tag, past.slot, past.ranks = tag, place, past.ranks << 8 | rank
     past.history = past.history << _HISTORY_BITS | i64(
         u64(value) * _GOLDEN >> u64(64 - _HISTORY_BITS)
@@ -305,18 +324,17 @@ def _code_run(model: Model, column: Record, values: Array, index: int, decoding:
     past, step, length = model.past[0], column.runs - 1, 0
     room = len(values) - index - 1
     while not decoding and length < room:
-        if values[u64(index + length + 1)] - values[u64(index + length)] != step:
+        if values[u64(index + length + 1)] != _plus(values[u64(index + length)], step):
             break
         length += 1
     # The commonest run in a steady column is all that is left, so that has the rank 0.
     size, state = select(length == room, 0, length + 1), _RUN + min(past.ranks & 255, 7)
     bucket = _code_rank(model, None, state, 16 * state, 16 * _RUN, _bucket(size, 0), decoding)
-    least, width = _bounds(bucket, 0)
-    size = least | symbols.code_raw(model.adaptive, size, width, decoding)
+    size = _code_size(model, None, (0, 1, 0), _RUN_BITS + bucket, bucket, size, decoding)
     length = i64(min(u64(size) - u64(1), u64(room)))
     for each in range(length):
-        values[u64(index + each + 1)] = past.previous + step * (each + 1)
-    past.previous += step * length
+        values[u64(index + each + 1)] = _plus(past.previous, step * (each + 1))
+    past.previous = _plus(past.previous, step * length)
     past.highest = max(past.highest, past.previous)
     return length
 

@@ -41,16 +41,19 @@ _LITERAL, _PATH = 0, 1 << 62
 _NUMBER, _STRING, _WORD = range(3)
 _WORD_BITS, _CONTEXT_BITS = 16, 12
 _LONG_ID, _TELLING = 14, 6
-_KEPT_APART, _WIDE, _COMPOSITE, _SHORT = 9, 64, 12, 4000
-"""In a wide and short table of composite cells, such as VCF, all but the first share one field."""
+_KEPT_APART, _WIDE = 9, 256
+"""In a table that is wider than it is long, such as VCF, all fields but the first few are one."""
 _VARIED, _NOVELTY = 16, 24
 """Words vary after a context that has had so many, and a new one at least every so often."""
 
 _STATE = np.dtype(
     [
-        *[(name, "i8") for name in ("stop", "line_end", "longest", "rows", "in_row", "ordinal")],
+        *[
+            (name, "i8")
+            for name in ("stop", "line_end", "longest", "widest", "rows", "in_row", "ordinal")
+        ],
         *[(name, "u8") for name in ("word", "context")],
-        *[(name, "?") for name in ("full", "keyed", "folds")],
+        *[(name, "?") for name in ("full", "keyed")],
     ],
     align=True,
 )
@@ -114,8 +117,8 @@ def _cut_delimited(cutter: _Cutter, at: int, dialect: int, names: bool) -> tuple
         end = dialects.cell_end(text, at, state.stop, separator, state.line_end)
         last = end >= state.stop or text[u64(end)] != separator
         if (position or not last) and not names:
-            folded = position >= _KEPT_APART and state.folds
-            key = dialect << 24 | (_KEPT_APART if folded else position)
+            folded = position >= _KEPT_APART and dialect >> 8 >= state.widest
+            key = separator if folded else dialect << 24 | position
             _add_cell(cutter, at, end, child_for(cutter.writer, key, -1))
             if folded and not state.full:
                 _end_row(cutter, end)
@@ -336,10 +339,7 @@ def _cut(cutter: _Cutter) -> int:
                 cutter.counts,
             )
             patience = min(patience + 1, 32) if found == dialect else 1
-            if found != dialect:
-                line, expects_names = (end - at) // dialects.LINES + 1, True
-                wide = _WIDE <= found >> 8 <= line // _COMPOSITE
-                state.folds = wide and state.stop < _SHORT * line
+            expects_names |= found != dialect
             dialect, next_sniff = found, at + (end - at) * patience // 4
         templates = writer.templates.counts[0]
         if dialect:
@@ -398,6 +398,9 @@ def cut(data: Bytes, most_cells: int, longest_row: int = MAX_FIELDS) -> Cut | No
     state = cutter.state[0]
     state["line_end"] = CR if head.count(CR) > 2 * head.count(LF) else LF
     state["stop"], state["longest"] = START + len(data), longest_row
+    middle = data[len(data) // 2 :][: 1 << 17]
+    lines = np.count_nonzero(middle == state["line_end"]) * len(data) // len(middle)
+    state["widest"] = max(_WIDE, lines // 2)
     if (size := _cut(cutter)) < 0:
         return None
     writer, (_, strings, counts) = cutter.writer, cutter.cells

@@ -113,7 +113,11 @@ def _field(text: Bytes, cells: Field, common: float) -> Node:
         return _shaped(split, ids)
     order, ranks = split.values.argsort(kind="stable"), np.empty(distinct, np.int64)
     ranks[order] = np.arange(distinct)
-    ordered = _sorting_pays(ids[:_SAMPLE], ranks)
+    # A float in full is two numbers. Cells of more have no order, and their parts need their rows.
+    is_number = split.firsts[-1] <= 2 * distinct
+    ordered = bool(
+        is_number and _sorting_pays(ids[max(len(ids) - _SAMPLE, 0) // 2 :][:_SAMPLE], ranks)
+    )
     values, entries = (ranks[ids], order) if ordered else (ids, np.arange(distinct))
     children = [_shaped(split, entries)]
     return Node(ColumnType.DICTIONARY, values, distinct, children=children, ordered=ordered)

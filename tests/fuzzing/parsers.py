@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 import zlib
 
+import media
 import numpy as np
 from archives import noise, prose
 from fuzzing.costs import allow
@@ -237,6 +238,17 @@ def pnm_file(draw):
     return _sometimes(draw, image * draw.randint(1, 2))
 
 
+def media_file(kind, draw):
+    """Its numbers lie in its first bytes, or for TIFF in its last."""
+    file = draw.choice(media.small_files()[kind])
+    for _ in range(draw.randrange(4)):
+        at = min(draw.randrange(draw.choice([40, 250])), len(file) - 8)
+        at = len(file) - 8 - at if _at_times(draw) else at
+        order = draw.choice(["little", "big"])
+        file = _with_number(draw, file, at, draw.choice([1, 1, 2, 4, 8]), order)
+    return _sometimes(draw, file)
+
+
 def _tensors_are_read(draw, blob):
     with contextlib.suppress(kraft.KraftError):
         kraft.decompress_array(blob, threads=1)
@@ -292,6 +304,7 @@ FILES = {
     "png_file": png_file,
     "jpeg_file": jpeg_file,
     "pnm_file": pnm_file,
+    **{f"{kind}_file": functools.partial(media_file, kind) for kind in media.KINDS},
 }
 TARGETS = {
     name: Target(functools.partial(restored_case, make), 2500) for name, make in FILES.items()

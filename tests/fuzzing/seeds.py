@@ -30,6 +30,7 @@ GOLDEN = {
     Codec.COLUMNS: "columns-*",
     Codec.ARRAY: "arrays-*",
     Codec.ARRAY_HEADER: "arrays-*.npy*",
+    Codec.FIELDS: "fields-*",
     Codec.PIXELS: "pixels-*",
     Codec.DEFLATE: "deflate-*",
     Codec.PNG: "png-*",

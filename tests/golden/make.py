@@ -10,7 +10,9 @@ import sys
 
 from golden.reading import ENTRIES, FILES, MANIFEST, decodes_rightly, digest
 
-MODULES = "container mixing columns dense tensors arrays pixels packed jpeg trained language codes"
+MODULES = (
+    "container mixing columns dense tensors arrays media pixels packed jpeg trained language codes"
+)
 
 
 def add(golden):

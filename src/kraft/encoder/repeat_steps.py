@@ -168,13 +168,13 @@ def _has_changes(data: Bytes, start: int, stop: int, unit: int, wanted: int) -> 
 
 @inline
 def _remember(data: Bytes, here: int, unit: int, changes: int, table: Table) -> int:
-    """Enter a position, and return the last one whose fingerprint had its slot, or 0."""
+    """Enter a position, and return the distance to the last one that had its slot, or 0."""
     mixed = _fingerprint(data, here, unit, changes, 4 if unit == 4 else 8)
     if not mixed:
         return 0
     slot = mixed >> u64(32) & u64(len(table) - 1)
     earlier, table[slot] = table[slot], here
-    return i64(earlier)
+    return here - i64(earlier) if earlier else 0
 
 
 @inline
@@ -226,7 +226,7 @@ def parse(
                 own = _match_stop(data, edges, here, recent[index], stop)
                 if own > end:
                     end, distance = own, recent[index]
-            new = here - _remember(data, here, unit, changes, table)
+            new = _remember(data, here, unit, changes, table)
             own = _match_stop(data, edges, here, new, stop)
             if own > end + 3:
                 end, distance, wanted = own, new, changes

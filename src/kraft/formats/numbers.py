@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from kraft.formats.regions import Job, Region
-from kraft.models.arrays.shapes import Shape
+from kraft.models.arrays.shapes import Shape, cut_evenly
 from kraft.models.piece import Bytes, Codec, Piece, Progress, silenced
 
 LARGEST_PART = 8 << 20
@@ -81,3 +81,24 @@ class Numbers(Region):
 
     def reach(self) -> int:
         return REACH
+
+
+@dataclass(frozen=True)
+class _Grid(Numbers):
+    number: "np.dtype[Any]"
+    shape: Shape
+
+    @property
+    def dtype(self) -> "np.dtype[Any]":
+        return self.number
+
+    @property
+    def axes(self) -> Shape:
+        return self.shape
+
+
+def grids(start: int, dtype: "np.dtype[Any]", shape: Shape) -> Iterator[Numbers]:
+    """The regions of an array at `start`, for the array model. No axis may be empty."""
+    for first, part in cut_evenly(shape, LARGEST_PART // dtype.itemsize):
+        begin = start + first * dtype.itemsize
+        yield _Grid(begin, begin + math.prod(part) * dtype.itemsize, dtype, part)

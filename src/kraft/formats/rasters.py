@@ -1,18 +1,21 @@
 """Regions that hold pixels, for every format that has them."""
 
 import dataclasses
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from kraft.formats.numbers import Numbers
-from kraft.formats.regions import LONGEST, Job
+from kraft.formats.numbers import Numbers, grids
+from kraft.formats.regions import LONGEST, Job, Member, Parser
+from kraft.models import fields, zstd
 from kraft.models.arrays.shapes import Shape
 from kraft.models.piece import Bytes, Codec, Piece
 from kraft.models.pixels.layouts import MAX_CHANNELS, MAX_PIXELS, Layout, Sample
-from kraft.models.spans import size_of, stored
+from kraft.models.spans import gaps_between, joined, size_of, stored
 
 NO_PIXEL_MODEL = -1
 """The effort at which pixels go to the array model, which decodes far faster."""
@@ -81,17 +84,120 @@ def layout_of(dtype: "np.dtype[Any]", shape: Shape) -> Layout | None:
     return Layout(height, width, channels, _SAMPLES[dtype.str])
 
 
-def strips(start: int, layout: Layout) -> Iterator[Raster]:
+@dataclass(frozen=True)
+class _Padded(Raster):
+    """Each row is followed by `padding` bytes, which are set apart."""
+
+    padding: int
+    may_hold_images: ClassVar[bool] = False
+
+    @property
+    def axes(self) -> Shape:
+        return 0, sum(self._widths())
+
+    @property
+    def unit(self) -> int:
+        return 1
+
+    def _widths(self) -> tuple[int, int]:
+        return self.layout.size // self.layout.height, self.padding
+
+    @classmethod
+    def encode_all(cls, regions: Sequence[Self], data: Bytes, job: Job) -> Iterator[Piece]:
+        alike = defaultdict(list)
+        fast = job.pixel_effort == NO_PIXEL_MODEL
+        for each in cls.worth_arrays(regions, job.level) if fast else regions:
+            alike[each._widths()].append(each)
+        for widths, own in alike.items():
+            spans = [(each.start, each.stop) for each in own]
+            rows = fields.rearranged(joined(data, spans), widths, weave=False)
+            padding = fields.spans_of(len(rows), widths)[1:]
+            payload = zstd.encode(joined(rows, padding), 3, job.progress)
+            pieces = _covering(
+                rows, [each.layout for each in own], job, Piece(Codec.ZSTD, padding, payload)
+            )
+            yield Piece(Codec.FIELDS, spans, fields.pack(widths, pieces))
+
+
+@dataclass(frozen=True)
+class _Planar(Raster):
+    """Each channel is a plane of its own. They are woven into pixels, to predict each other."""
+
+    may_hold_images: ClassVar[bool] = False
+
+    @classmethod
+    def encode_all(cls, regions: Sequence[Self], data: Bytes, job: Job) -> Iterator[Piece]:
+        fast = job.pixel_effort == NO_PIXEL_MODEL
+        for each in cls.worth_arrays(regions, job.level) if fast else regions:
+            widths = [each.dtype.itemsize] * each.layout.channels
+            pixels = fields.rearranged(data[each.start : each.stop], widths, weave=True)
+            payload = fields.pack(widths, _covering(pixels, [each.layout], job), woven=True)
+            yield Piece(Codec.FIELDS, [(each.start, each.stop)], payload)
+
+
+def _covering(data: Bytes, layouts: list[Layout], job: Job, *others: Piece) -> list[Piece]:
+    """Pieces for all of `data`, which starts with some images. `others` hold what follows them."""
+    starts = itertools.accumulate((each.size for each in layouts), initial=0)
+    rasters = [raster for each in zip(starts, layouts, strict=False) for raster in strips(*each)]
+    pieces = [*Raster.encode_all(rasters, data, job), *others]
+    if rest := gaps_between(pieces, len(data)):
+        pieces.append(stored(data, rest))
+        job.progress(size_of(rest))
+    return pieces
+
+
+def strips(start: int, layout: Layout, padding: int = 0) -> Iterator[Raster]:
     """The regions of an image at `start`, of nearly equal height. None if a row is too long."""
-    row = dataclasses.replace(layout, height=1).size
+    row = dataclasses.replace(layout, height=1).size + padding
     if not layout.size or layout.width > MAX_PIXELS or row > LONGEST:
         return
     most = max(min(_STRIP_BYTES // row, MAX_PIXELS // layout.width), 1)
     count = -(-layout.height // most)
     for index in range(count):
         top, bottom = layout.height * index // count, layout.height * (index + 1) // count
-        yield Raster(
-            start + top * row,
-            start + bottom * row,
-            dataclasses.replace(layout, height=bottom - top),
+        own = dataclasses.replace(layout, height=bottom - top)
+        span = start + top * row, start + bottom * row
+        yield _Padded(*span, own, padding) if padding else Raster(*span, own)
+
+
+def image(
+    member: Member,
+    start: int,
+    shape: tuple[int, int, int],
+    bits: int,
+    letters: str = "<u",
+    *,
+    padding: int = 0,
+    blue_first: bool = False,
+    planar: bool = False,
+) -> Parser[int]:
+    """The regions of as many rows as `member` holds, and their end, or 0 if there are none.
+
+    A sample has `bits`, and NumPy's `letters` for its order and kind. Rows start at whole bytes.
+    The planes of a `planar` image that no region can hold are taken as one tall image.
+    """
+    height, width, channels = shape
+    if planar and channels > 1:
+        size = height * width * channels * bits // 8
+        layout = (
+            layout_of(np.dtype(f"{letters[0]}u{bits // 8}"), shape) if bits in (8, 16) else None
         )
+        if layout and 0 < size <= min(LONGEST, member.stop - start):
+            yield _Planar(start, start + size, layout)
+            return start + size
+        shape = height, width, channels = height * channels, width, 1
+    row = -(-width * channels * bits // 8)
+    if min(*shape, bits) <= 0 or row > _STRIP_BYTES or start + row + padding > member.stop:
+        return 0
+    height = min(height, (member.stop - start) // (row + padding))
+    if bits * channels == 1:
+        yield from strips(start, Layout(height, 8 * row, 1, Sample.BIT), padding)
+        return start + height * (row + padding)
+    whole = bits in (16, 32, 64) or (bits == 8 and letters[1] != "f")
+    dtype = np.dtype(f"{letters}{bits // 8}" if whole else "u1")
+    shape = (height, width, channels) if whole else (height, row, 1)
+    if layout := layout_of(dtype, shape):
+        yield from strips(start, dataclasses.replace(layout, blue_first=blue_first), padding)
+    else:
+        yield from grids(start, dtype, shape)
+    return start + height * (row + padding)

@@ -40,6 +40,15 @@ FORMATS: dict[str, Callable[[bytes], object]] = {
     "jpeg": _starts(rb"\xff\xd8\xff"),
     "pnm": _starts(rb"P[4-7][\s#]"),
     "npy": _starts(rb"\x93NUMPY"),
+    "gguf": _starts(rb"GGUF[\x02\x03]\0\0\0"),
+    "wav": _starts(rb"(RIFF|RIFX|RF64|BW64).{4}WAVE"),
+    "aiff": _starts(rb"FORM.{4}AIF[FC]"),
+    "bmp": _starts(rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0"),
+    "dicom": _starts(rb".{128}DICM"),
+    "tiff": _starts(rb"II[*+]\0|MM\0[*+]"),
+    # These two have no signature, only a few values in their first fields.
+    "onnx": _starts(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]"),
+    "tga": _starts(rb".(\0[\x02\x03]\0{4}|\x01[\x01\x02].{4}).{9}[\x08\x0f\x10\x18\x20][\0-\x3f]"),
 }
 EMBEDDED = (b"\x1f\x8b\x08", b"\x89PN", b"\xff\xd8\xff")
 """The first three bytes of the files that the scanner looks for: gzip, PNG and JPEG."""

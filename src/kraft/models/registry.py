@@ -38,6 +38,7 @@ class Codec(IntEnum):
     PRIMED = 16
     BYTE_TRANSFORMER = 17
     LANGUAGE = 18
+    FIELDS = 19
     DEFLATE_RUNS = 21
     BASE64 = 22
 
@@ -66,6 +67,7 @@ FAMILIES: dict[int, _Row] = {
     Codec.PRIMED: _Row("primed.family:FAMILY", "primed.family:model_needed"),
     Codec.BYTE_TRANSFORMER: _Row("primed.family:FAMILY", "primed.family:model_needed"),
     Codec.LANGUAGE: _Row("llm.codec:FAMILY", "llm.codec:model_needed"),
+    Codec.FIELDS: _Row("fields:FAMILY"),
 }
 TRANSFORMS: dict[int, str] = {
     Codec.DEFLATE: "deflate.transform:TRANSFORM",

@@ -1,5 +1,6 @@
 """The payload of an array: slabs of records, each cut into columns."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -28,7 +29,7 @@ def _write_slab(data: Bytes, shape: Shape, columns: list[Column], effort: Effort
     records, offset = data.reshape(math.prod(shape), -1), 0
     parts = [varints(len(records), len(columns)), *(column.to_bytes() for column in columns)]
     for column in columns:
-        values = column.planes(records, offset).astype(np.int64, order="C").ravel()
+        values = column.take(records, offset)
         float_bits = 8 * column.word.itemsize * column.is_float
         strides = strides_of((column.repeats, *shape))
         writer = NodeWriter(np.zeros(len(values), np.bool_), strides, effort, float_bits)
@@ -57,9 +58,10 @@ def _arrangement(
     parts = list(cut_evenly(shape[:-1], max(_TRIAL_VALUES // channels, 4 * _FEWEST_RECORDS)))
     start, part = parts[len(parts) // 2]
     trial = data.reshape(records, -1)[start : start + math.prod(part)].ravel()
-    if channels > _MOST_CHANNELS and _look_alike(trial.view(column.word).reshape(-1, channels)):
+    wide = channels > _MOST_CHANNELS and not column.short
+    if wide and _look_alike(trial.view(column.word).reshape(-1, channels)):
         return shape, columns
-    planes = [Column(column.word, channels, column.is_float)]
+    planes = [dataclasses.replace(column, repeats=channels)]
 
     def cost(tail: Shape, columns: list[Column]) -> float:
         size = sum(map(len, _write_slab(trial, part + tail, columns, EFFORTS[3])))
@@ -76,8 +78,13 @@ def _arrangement(
 def encode(array: NDArray[Any], level: int, progress: Progress = no_progress) -> bytes:
     """The payload for the bytes of `array` in C order. It must have some, and no objects."""
     data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    effort, columns = EFFORTS[level], columns_of(array.dtype)
-    shape = tuple(length for length in array.shape if length > 1)
+    return encode_records(data, array.shape, columns_of(array.dtype), level, progress)
+
+
+def encode_records(
+    data: Bytes, shape: Shape, columns: list[Column], level: int, progress: Progress
+) -> bytes:
+    effort, shape = EFFORTS[level], tuple(length for length in shape if length > 1)
     if max(column.repeats for column in columns) > effort.slab:
         shape, columns = data.shape, columns_of(data.dtype)
     shape, columns = _arrangement(data, shape, columns, effort)
@@ -107,7 +114,7 @@ def _read_slab(fields: Fields, room: Bytes) -> int:
     records, offset = room[:size].reshape(count, -1), 0
     for column in columns:
         values = NodeReader(fields, np.zeros(count * column.repeats, np.bool_)).read()
-        np.copyto(column.planes(records, offset), values.reshape(-1, count), casting="unsafe")
+        column.put(records, offset, values)
         offset += column.size
     return size
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from kraft.errors import CorruptError
 from kraft.models.arrays import residuals
+from kraft.models.arrays.adaptive import Adaptive
 from kraft.models.arrays.bits import Mask, Values, put, signed_number
 from kraft.models.arrays.mappings import READERS, Node
 from kraft.models.arrays.prediction import Predictor
@@ -41,6 +42,10 @@ class NodeReader:
             predictor = Predictor.read(self.fields, count)
             values = residuals.decode(self.fields, self.missing)
             predictor.add(values, self.missing)
+            return values
+        if node == Node.ADAPTIVE:
+            adaptive = Adaptive.read(self.fields, self.missing)
+            adaptive.run(values := residuals.decode(self.fields, self.missing), decoding=True)
             return values
         if node == Node.MISSING:
             filler = signed_number(self.fields, "fill value")

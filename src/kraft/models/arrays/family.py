@@ -3,6 +3,7 @@
 import numpy as np
 
 from kraft.models.arrays import codec, header
+from kraft.models.arrays.adaptive import Adaptive
 from kraft.models.arrays.bits import signed_number
 from kraft.models.arrays.decoding import NodeReader
 from kraft.models.arrays.mappings import READERS, Node
@@ -36,6 +37,8 @@ def _detail(fields: Fields) -> str:
     predictor = "the last value" if stages else "a constant"
     if taps := max((len(each.taps) for each in stages), default=0):
         predictor += f" and {counted(taps, 'weighted neighbour')}"
+    if node == Node.ADAPTIVE:
+        predictor = f"{Adaptive.read(fields, missing).taps} neighbours with adaptive weights"
     return ", ".join([predictor, *words])
 
 

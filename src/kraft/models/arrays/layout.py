@@ -7,11 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from kraft.models.arrays.bits import Values
 from kraft.models.arrays.fitting import MAX_AXES, Strides
 from kraft.models.piece import Bytes
 from kraft.support.wire import Fields, varints
 
 MAX_COLUMNS = 1 << 12
+_SHORT = 8
 
 
 @dataclass(frozen=True)
@@ -21,25 +23,53 @@ class Column:
     word: np.dtype[Any]
     repeats: int = 1
     is_float: bool = False
+    short: bool = False
+    """Whether a record has only the low three of a word's four bytes, as in 24-bit sound."""
+
+    @classmethod
+    def of(cls, order: str, kind: str, width: int, repeats: int = 1) -> Self:
+        """`order` and `kind` are NumPy's letters."""
+        word = np.dtype(f"{order}{'u' if kind == 'u' else 'i'}{width + (width == 3)}")
+        return cls(word, repeats, kind == "f", width == 3)
 
     @property
     def size(self) -> int:
-        return self.word.itemsize * self.repeats
+        return (self.word.itemsize - self.short) * self.repeats
 
-    def planes(self, records: Bytes, offset: int) -> NDArray[Any]:
-        """A view, of shape (repeats, records), of this column in a row of bytes for each record."""
-        return records[:, offset : offset + self.size].view(self.word).T
+    def _planes(self, records: Bytes, offset: int) -> NDArray[Any]:
+        """A view by plane and record. For short words, first by byte, from the lowest."""
+        own = records[:, offset : offset + self.size]
+        if not self.short:
+            return own.view(self.word).T
+        return own.reshape(-1, self.repeats, 3).T[:: -1 if self.word.str[0] == ">" else 1]
+
+    def take(self, records: Bytes, offset: int) -> Values:
+        """This column's integers, plane after plane, from a row of bytes for each record."""
+        planes = self._planes(records, offset)
+        if self.short:
+            low, middle, high = planes
+            planes = high.view(np.int8).astype(np.int32) << 16 | middle.astype(np.int32) << 8 | low
+        return planes.astype(np.int64, order="C").ravel()
+
+    def put(self, records: Bytes, offset: int, values: Values) -> None:
+        """The inverse of `take`."""
+        target, planes = self._planes(records, offset), values.reshape(self.repeats, -1)
+        if self.short:
+            for index, own in enumerate(target):
+                own[:] = planes.view(np.uint8)[:, index::8]
+        else:
+            np.copyto(target, planes, casting="unsafe")
 
     def to_bytes(self) -> bytes:
         big = self.word.str[0] == ">"
-        return varints(self.word.itemsize.bit_length() - 1 + 4 * big, self.repeats)
+        kind = _SHORT + big if self.short else self.word.itemsize.bit_length() - 1 + 4 * big
+        return varints(kind, self.repeats)
 
     @classmethod
     def read(cls, fields: Fields, most: int) -> Self:
-        big, power = divmod(fields.choice("type of column", range(8)), 4)
-        return cls(
-            np.dtype(f"{'<>'[big]}u{1 << power}"), fields.number("width of a column", 1, most)
-        )
+        kind = fields.choice("type of column", range(_SHORT + 2))
+        big, width = (kind - _SHORT, 3) if kind >= _SHORT else (kind // 4, 1 << kind % 4)
+        return cls.of("<>"[big], "u", width, fields.number("width of a column", 1, most))
 
 
 def _bytes(count: int) -> list[Column]:

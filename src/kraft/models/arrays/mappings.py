@@ -43,6 +43,7 @@ class Node(IntEnum):
     MULTIPLES = 5
     RANKS = 6
     LISTED = 7
+    ADAPTIVE = 8
 
 
 class Writer(Protocol):

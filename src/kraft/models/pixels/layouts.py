@@ -1,6 +1,6 @@
 """How a raster lies in bytes: rows from the top, pixels from the left, and channels in turn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 from kraft.errors import CorruptError
@@ -43,6 +43,8 @@ class Layout:
     width: int
     channels: int
     sample: Sample
+    blue_first: bool = field(default=False, compare=False)
+    """For the encoder, which codes red before blue. It is not stored."""
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -20,7 +20,8 @@ Samples = NDArray[Any]
 """Unsigned integers, by row, column and channel."""
 
 _CONSTANT = MAX_CHANNELS
-_GREEN_FIRST = (1, 0, 2, 3)
+_FROM_RGB, _FROM_BGR = (1, 0, 2, 3), (1, 2, 0, 3)
+"""Green is coded first, and then red."""
 _FEWEST_FOR_RANKS = 1 << 12
 _BITS_PER_LEVEL, _LEAST_GAIN = 4, 0.25
 
@@ -81,11 +82,11 @@ def _equal(first: Samples, second: Samples) -> bool:
     return np.array_equal(first[middle], second[middle]) and np.array_equal(first, second)
 
 
-def _sources(samples: Samples) -> tuple[tuple[int, ...], list[int]]:
+def _sources(samples: Samples, order: tuple[int, ...]) -> tuple[tuple[int, ...], list[int]]:
     """Each channel's source, and the channels that get planes."""
     channels = samples.shape[2]
     sources, kept = [0] * channels, list[int]()
-    for channel in _GREEN_FIRST[:channels] if channels >= 3 else range(channels):
+    for channel in order[:channels] if channels >= 3 else range(channels):
         own = samples[..., channel]
         if _equal(own, np.broadcast_to(own[0, 0], own.shape)):
             sources[channel] = _CONSTANT + int(own[0, 0])
@@ -111,8 +112,8 @@ def _sparse_levels(planes: Samples) -> NDArray[np.intp] | None:
     return levels if worthwhile and 3 * len(levels) <= 2 * (levels[-1] - levels[0] + 1) else None
 
 
-def reduce(samples: Samples) -> tuple[Reduction, Samples]:
-    sources, kept = _sources(samples)
+def reduce(samples: Samples, blue_first: bool = False) -> tuple[Reduction, Samples]:
+    sources, kept = _sources(samples, _FROM_BGR if blue_first else _FROM_RGB)
     planes = samples[..., kept]
     if (levels := _sparse_levels(planes)) is None:
         return Reduction(sources, (1 << int(planes.max(initial=0)).bit_length()) - 1), planes

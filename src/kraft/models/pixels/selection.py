@@ -115,7 +115,7 @@ def encode_rasters(
     """The indices of rasters that are coded together, and their payload unless it gains nothing."""
     entries, images, judged = [], [], defaultdict(list)
     for index, (layout, data) in enumerate(zip(layouts, contents, strict=True)):
-        reduction, planes = reduce(read_samples(layout, data))
+        reduction, planes = reduce(read_samples(layout, data), layout.blue_first)
         entries.append(codec.Entry(layout, reduction))
         images.append(planes)
         kind = _obvious_kind(planes, effort)

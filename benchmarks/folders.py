@@ -8,6 +8,7 @@ python benchmarks/folders.py workers FILE     # one Dask worker, and two
 
 import argparse
 import filecmp
+import importlib
 import shutil
 import subprocess
 import sys
@@ -97,6 +98,13 @@ def listing(options, scratch):
     print_table(["members", "-l --members, s", "with --json", "list_members"], rows)
 
 
+def warm_up(source, level):
+    """Import and load what a worker needs, which a long job pays for only once."""
+    importlib.import_module("kraft.integrations.dask")
+    with source.open("rb") as file:
+        kraft.compress(file.read(1 << 21), level)
+
+
 def workers(options, scratch):
     from distributed import Client, LocalCluster
 
@@ -104,11 +112,13 @@ def workers(options, scratch):
 
     source, level, rows = options.paths[0], -int(options.level), []
     for count in 1, 2:
-        cluster = LocalCluster(count, 1, host="127.0.0.1", dashboard_address=None)
+        cluster = LocalCluster(
+            n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        )
         with cluster, Client(cluster) as client:
-            client.run(kraft.compress, Path(__file__).read_bytes() * 99, level)
+            client.run(warm_up, source, level)
             archive = scratch / f"{count}.kft"
-            _, seconds = timed(compress, source, archive, level=level, blocksize="16MiB")
+            _, seconds = timed(compress, source, archive, level=level, blocksize="8MiB")
         rows.append([str(count), f"{seconds:.1f}", f"{archive.stat().st_size:,}"])
     with kraft.open(archive) as file, (scratch / "restored").open("wb") as restored:
         shutil.copyfileobj(file, restored)

@@ -164,9 +164,11 @@ def test_a_cluster_outlives_a_worker_that_is_killed(tmp_path):
 
         FrameWriter.finish = finish
 
-    cluster = LocalCluster(2, 1, host="127.0.0.1", dashboard_address=None, silence_logs=50)
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    )
     with cluster, Client(cluster) as client, dask.config.set(scheduler="distributed"):
-        client.run(arm)
+        assert len(client.run(arm)) == 2
         kraft_dask.compress("a", "a.kft", blocksize=BLOCK)
         assert kraft_dask.read_text("a.kft", blocksize=1).count().compute() == 3001
     assert kraft.decompress(Path("a.kft").read_bytes()) == TABLE

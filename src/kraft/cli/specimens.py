@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import struct
+import wave
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -64,6 +65,21 @@ def checkpoint(noise: float) -> bytes:
         header[name] = {"dtype": name.split()[0], "shape": values.shape, "data_offsets": offsets}
     text = json.dumps(header).encode()
     return b"".join([struct.pack("<Q", len(text)), text, *(x.tobytes() for x in tensors.values())])
+
+
+def _gguf(rows: int) -> bytes:
+    """One matrix of type Q8_0, whose blocks are a scale and 32 weights."""
+    blocks = np.zeros(4 * rows, [("scale", "<f2"), ("weights", "i1", 32)])
+    blocks["scale"], blocks["weights"] = 0.01, np.random.default_rng(0).normal(0, 9, (4 * rows, 32))
+    header = b"GGUF" + struct.pack("<IQQQcIQQIQ", 3, 1, 0, 1, b"w", 2, 128, rows, 8, 0)
+    return header + bytes(-len(header) % 32) + blocks.tobytes()
+
+
+def _wav() -> bytes:
+    with wave.open(file := io.BytesIO(), "wb") as sound:
+        sound.setparams((2, 2, 8000, 0, "NONE", ""))
+        sound.writeframes((_surface(9000, 2) * 99).astype("<i2").tobytes())
+    return file.getvalue()
 
 
 def _arrays() -> Iterator[bytes]:
@@ -128,7 +144,7 @@ def specimens() -> Iterator[bytes]:
         b"\x55\x48\x89\xe5\xe8" + struct.pack("<i", -10 * n) + b"\xc3" for n in range(4000)
     )
     yield text.replace(b"e ", b"e\r\n        ").replace(b"a ", b"a\r\n    ")
-    yield checkpoint(0)
+    yield from (checkpoint(0), _gguf(256), _wav())
     yield from _arrays()
     yield b"P5 64 64 255\n" + _surface(64, 64).astype("u1").tobytes()
     yield _png(_surface(64, 64, 3).astype("u1"), colour_type=2)

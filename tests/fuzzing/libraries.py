@@ -47,8 +47,8 @@ def model_file_case(draw):
     return outcome(_use_model, forged if draw.random() < 0.8 else damaged(draw, stored))
 
 
-def record_case(draw):
-    model, record = golden_model(draw.choice(MODELS)), draw.choice(RECORDS)
+def record_case(models, records, draw):
+    model, record = golden_model(draw.choice(models)), draw.choice(records)
     check, sound = draw.random() < 0.2, model.compress_record(record)
     blob = damaged(draw, model.compress_record(record, check=check))
 
@@ -68,7 +68,13 @@ def payload_case(names, draw):
     return outcome(codes.decode, name, damaged(draw, (FILES / name).read_bytes()) or b"\0")
 
 
-TARGETS = {"model_file": Target(model_file_case, 3000), "record": Target(record_case, 3000)} | {
+_LANGUAGE_MODELS = fnmatch.filter(ENTRIES, "language-*.folder.kft")
+_TEXTS = b"the tide and the tide and the tide", b"the tide and the wind " * 20
+TARGETS = {
+    "model_file": Target(model_file_case, 3000),
+    "record": Target(functools.partial(record_case, MODELS, RECORDS), 3000),
+    "language_record": Target(functools.partial(record_case, _LANGUAGE_MODELS, _TEXTS), 1000),
+} | {
     name: Target(functools.partial(payload_case, fnmatch.filter(ENTRIES, f"{name}-*")), 6000)
     for name in ("coders", "universal")
 }

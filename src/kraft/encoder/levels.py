@@ -78,7 +78,7 @@ _COLUMNS = {
     1: ColumnEffort(8, 1, 256, 40, 1500, symbol_bits=0.8, **_BESIDE_ZSTD),
     2: ColumnEffort(24, 2, 8, 512, 60, True, symbol_bits=0.35, **_BESIDE_ZSTD),
     3: ColumnEffort(16, 1, 48, 96, 200, common=32),
-    6: ColumnEffort(12, 1, 40, 64, 300, common=32, contexts=6, mixed_bits=0.11),
+    6: ColumnEffort(12, 1, 40, 64, 300, common=32, contexts=6, mixed_bits=0.15),
     7: ColumnEffort(32, 3, 8, 512, 40, True, contexts=12, mixed_bits=0.01, longest=16 * MIB),
     9: ColumnEffort(
         64, 4, 4, 1024, 24, True, contexts=22, sure=0.9, slot_bits=18, longest=16 * MIB

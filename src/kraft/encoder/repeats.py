@@ -21,13 +21,13 @@ from kraft.jit import readonly
 from kraft.models.lz77 import Matches, matched_size, take_literals
 from kraft.models.piece import Bytes, Progress
 
-_RECENT_DISTANCES = 8
+_RECENT_DISTANCES = 16
 _MATCH_BITS = 34
 # Among numbers that recur like text, the models of bytes code a shorter repeat for less.
 _MATCH_BITS_IN_TEXT = 2000
 _SHORT_ROWS, _RECURRING_ROWS = range(12, 513), 1 / 512
 _SEEN_BITS = 14
-_FEWEST_REPEATS = 3
+_CHANCE_REPEATS = 2
 _LEAST_SHARE = 1 / 64
 _RECURRING_IN_TEXT = 1 / 16
 # Pixels that matches leave go to the models of bytes, which take far more than the pixel model.
@@ -130,13 +130,13 @@ class NumberRepeatFinder:
         largest = max(regions, key=lambda each: each.stop - each.start)
         # Two samples meet by a chance that falls with the size, so their number is about its root.
         # The first block takes more, having no others to meet.
-        samples, step = math.isqrt(len(data) // 32), math.gcd(largest.unit, 4)
+        scale = 4 if self._seen is None else 1
+        samples, step = scale * math.isqrt(len(data) // 32), math.gcd(largest.unit, 4)
         if self._seen is None:
-            samples *= 4
             self._seen = np.zeros(1 << (_SEEN_BITS if keep else samples.bit_length()), np.uint32)
         first = largest.start % largest.unit + largest.unit
         repeats = steps.count_repeats(data, first, largest.unit, step, samples, self._seen)
-        if repeats < _FEWEST_REPEATS and not _rows_recur(largest, data):
+        if repeats <= _CHANCE_REPEATS * scale and not _rows_recur(largest, data):
             return None
         if not (regions := [each for each in regions if sources or not each.sees_repeats]):
             return None

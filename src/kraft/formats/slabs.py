@@ -30,7 +30,7 @@ class Slab(Numbers):
 
     @property
     def axes(self) -> Shape:
-        return 0, self.tensor.columns() or 1
+        return 0, self.columns or 1
 
     def shortened(self, size: int) -> Self:
         return dataclasses.replace(

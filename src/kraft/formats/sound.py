@@ -11,6 +11,7 @@ from kraft.formats.regions import Job, Member, Parser
 from kraft.models.arrays.shapes import Shape
 from kraft.models.piece import Bytes, Codec, Piece, Progress, silenced
 
+_ORDINARY_LEVEL = 3
 _PART = 2 << 20
 _MOST_CHANNELS = 256
 _WIDTHS = {"i": (1, 2, 3, 4), "u": (1,), "f": (4, 8)}
@@ -65,7 +66,7 @@ class Sound(Numbers):
                 column = Column.of(frame.order, frame.kind, frame.width, frame.channels)
                 adaptive = sound.encode(values, column, job.level, job.progress)
                 payload = min(
-                    adaptive, each.as_array(values, min(job.level, 6), job.progress), key=len
+                    adaptive, each.as_array(values, _ORDINARY_LEVEL, job.progress), key=len
                 )
             else:
                 payload = each.as_array(values, job.level, job.progress)

@@ -41,6 +41,9 @@ def encode(data: Bytes, channels: Column, level: int, progress: Progress) -> byt
     parts = [varints(len(records), len(columns)), *(each.to_bytes() for each in columns)]
     for index, column in enumerate(columns):
         predictor = dataclasses.replace(PREDICTORS[level], channels=column.repeats)
+        # Under the noise of 8 bits, far neighbours have little to add.
+        if column.word.itemsize == 1:
+            predictor = dataclasses.replace(predictor, vectors=predictor.vectors // 2)
         parts.append(_write_column(column.take(records, index * columns[0].size), predictor))
         progress(0)
     return b"".join(parts)

@@ -10,6 +10,7 @@ from kraft.encoder.levels import Level
 from kraft.encoder.pieces import encoding_memory
 from kraft.formats.cutter import mostly_typed
 from kraft.formats.numbers import Numbers
+from kraft.formats.packed import batch_memory
 from kraft.formats.rasters import Raster
 from kraft.formats.regions import Job, Region
 from kraft.models.lz77 import Matches
@@ -34,7 +35,7 @@ def models_memory(size: int, regions: list[Region], level: Level) -> int:
     # A rival may take a region as plain bytes.
     few = regions and mostly_typed(size, sum(sizes)) and not level.models_headers
     plain = encoding_memory(level, max(size - sum(sizes), *sizes) if few else size)
-    return max([plain, *(each.memory() for each in regions)])
+    return max([plain, batch_memory(regions), *(each.memory() for each in regions)])
 
 
 def _matched_before(matches: Matches, positions: list[int]) -> Matches:

@@ -64,7 +64,6 @@ class _BlockCoder:
     resources: Resources
     progress: Progress
     pool: OrderedPool[_Coded]
-    recognised: bool
     embedder: Embedder | None
     judge: BaseJudge
     offers_base: bool = True
@@ -79,7 +78,7 @@ class _BlockCoder:
         counterpart = base.counterpart if base.files and self.offers_base else None
         images = model.image_coder(self.resources.threads) if model else None
         efforts = level.effort, level.pixel_effort
-        return Job(*efforts, self.report, counterpart, self._nest, self.recognised, images)
+        return Job(*efforts, self.report, counterpart, self._nest, images)
 
     def report(self, done: int) -> None:
         self.pool.check()
@@ -167,9 +166,9 @@ class FrameWriter:
         base.check_useful()
         self._pool: OrderedPool[_Coded] = OrderedPool(resources.threads, resources.turns)
         self._embedder = Embedder(resources.model) if resources.embed_model else None
-        self._judge, recognised = BaseJudge(), parser is None or resources.layer > 0
+        self._judge = BaseJudge()
         self._coder = _BlockCoder(
-            level, resources, progress, self._pool, recognised, self._embedder, self._judge
+            level, resources, progress, self._pool, self._embedder, self._judge
         )
         self._index, self._earlier = MemberIndex(LEVELS[level].effort), earlier
         self.repeats = KnownRepeats()
@@ -177,7 +176,13 @@ class FrameWriter:
         parser = parser or tar.parse_stream(stream, recognise, self._index.contents)
         self._cutter, self._store = Cutter(self._block_size, parser), SpillStore()
         # A repeat of the input is no repeat of its approximation.
-        self._finder = MatchFinder(0 if lossy else window, base, self._store, self._coder.report)
+        self._finder = MatchFinder(
+            0 if lossy else window,
+            base,
+            self._store,
+            self._coder.report,
+            short=not LEVELS[level].zstd,
+        )
         self._frame = Frame()
         self._buffer = memoryview(b"")
         self._filled = 0

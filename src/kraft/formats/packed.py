@@ -14,6 +14,8 @@ from kraft.support.wire import varints
 from kraft.transforms.transform import memory_for, most_joined, transform_of
 
 JOINED_BYTES = 64 << 20
+_BATCH_COPIES = 2
+"""Each content, and all of them joined."""
 _REACH = 64 << 20
 
 
@@ -51,6 +53,12 @@ class Packed(Region):
 
     def likeness(self) -> tuple[object, ...]:
         return (self.codec,)
+
+
+def batch_memory(regions: Sequence[Region]) -> int:
+    """Small packed regions are opened together, so their contents are all held at once."""
+    content = sum(each.content_size for each in regions if isinstance(each, Packed))
+    return _BATCH_COPIES * min(content, JOINED_BYTES)
 
 
 class _Opened(NamedTuple):

@@ -37,8 +37,6 @@ class Job:
     """With a base, finds there the rows of a tensor from an offset on, given their size."""
     nest: Callable[[Bytes, "Parser[int]", int, Progress], bytes]
     """Compresses data as a frame, given its parser and the memory that is in use beside it."""
-    recognised: bool = False
-    """Whether the regions were found by content, rather than asked for by the caller."""
     images: ImageCoder | None = None
 
 
@@ -50,8 +48,6 @@ class Region:
     stop: int
     reports_progress: ClassVar[bool] = False
     """Whether `encode_all` counts the bytes of its pieces as it goes."""
-    misses_repeats: ClassVar[bool] = False
-    """Whether its model can lose to that of plain bytes on data that repeats."""
     finds_own_base: ClassVar[bool] = False
     """Whether its model uses the base, so that matches from there would only get in the way."""
     may_hold_images: ClassVar[bool] = False

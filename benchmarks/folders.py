@@ -1,6 +1,7 @@
 """Folders, listings, deltas and Dask. Needs tar and 7-Zip (`7zz`).
 
 python benchmarks/folders.py sizes DIR...     # -a beside tar and 7-Zip; each archive is unpacked
+python benchmarks/folders.py peers DIR        # sizes and times beside zstd, 7-Zip and zpaq
 python benchmarks/folders.py small DIR        # 50,000 pieces of DIR's files, beside them joined
 python benchmarks/folders.py listing          # 10,000 members, and a million
 python benchmarks/folders.py workers FILE     # one Dask worker, and two
@@ -62,6 +63,38 @@ def sizes(options, scratch):
         "its index",
     ]
     print_table(header, rows)
+
+
+def peers(options, scratch):
+    """Each on one thread, and unpacked again."""
+    folder, kraft_command = options.paths[0].resolve(), " ".join([*KRAFT, "-T1"])
+    archive, name, rows = scratch / "archive", folder.name, []
+    tar = ["tar", "-f", archive, "-I"]
+    commands = {
+        "tar, zstd -19": ([*tar, "zstd -19", "-c", name], [*tar, "zstd", "-x"]),
+        "7z -mx9": (
+            ["7zz", "a", "-t7z", "-mx9", "-mmt1", f"{archive}.7z", name],
+            ["7zz", "x", "-mmt1", f"{archive}.7z"],
+        ),
+        "zpaq -m5": (
+            ["zpaq", "a", f"{archive}.zpaq", name, "-m5", "-t1"],
+            ["zpaq", "x", f"{archive}.zpaq", "-t1"],
+        ),
+        "kraft -a": (
+            [*KRAFT, "-T1", options.level, "-a", name, "-o", archive],
+            [*tar, kraft_command, "-x"],
+        ),
+    }
+    for tool, (pack, unpack) in commands.items():
+        (out := scratch / "out").mkdir()
+        writing = timed(run, *pack, cwd=folder.parent, stderr=subprocess.DEVNULL)[1]
+        reading = timed(run, *unpack, cwd=out, stderr=subprocess.DEVNULL)[1]
+        run("diff", "-r", folder, out / name)
+        (stored,) = scratch.glob("archive*")
+        rows.append([tool, f"{stored.stat().st_size:,}", f"{writing:.1f}", f"{reading:.1f}"])
+        stored.unlink()
+        shutil.rmtree(out)
+    print_table(["", "bytes", "seconds to write", "to read"], rows)
 
 
 def small(options, scratch):
@@ -127,7 +160,7 @@ def workers(options, scratch):
 
 
 def main():
-    parts = {each.__name__: each for each in (sizes, small, listing, workers)}
+    parts = {each.__name__: each for each in (sizes, peers, small, listing, workers)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("paths", nargs="*", type=Path)

@@ -98,6 +98,8 @@ class Level(NamedTuple):
     block_size: int = 16 * MIB
     window: int = 64 * MIB
     """How far back LZ77 matches reach."""
+    short_matches: bool = True
+    """Whether short repeats in noise become matches. Slow zstd finds better ones itself."""
     unpacks: bool = True
     """Whether packed data, such as deflate streams and PNG files, is opened."""
     trial: MixingEffort | None = None
@@ -125,7 +127,7 @@ _THOROUGH = Level(
 
 LEVELS = {
     1: Level(_MIXING[3], _COLUMNS[1], 1, -1, zstd=9, unpacks=False),
-    2: Level(_MIXING[3], _COLUMNS[2], 2, -1, zstd=19, unpacks=False),
+    2: Level(_MIXING[3], _COLUMNS[2], 2, -1, zstd=19, short_matches=False, unpacks=False),
     3: Level(_MIXING[3], _COLUMNS[3], 3, 0, near_noise_gap=0),
     4: Level(_MIXING[4], _COLUMNS[3], 4, 1),
     5: Level(_MIXING[5], _COLUMNS[6], 5, 1),

@@ -7,6 +7,7 @@ quick LZ77 on a sample, the rivals on a sample, and the best rival on the whole.
 import dataclasses
 import functools
 import math
+import zlib
 from collections.abc import Callable, Iterator
 
 from kraft.encoder import repeat_steps as steps
@@ -25,6 +26,7 @@ Rival = Callable[[Bytes], list[Piece]]
 _SAMPLE, _SMALLEST_GLANCE, _GLANCE_SHARE = 1 << 17, 1 << 14, 16
 _FEWEST_WINDOWS, _MOST_WINDOWS, _BYTES_PER_WINDOW = 2, 8, 1 << 19
 _STRING_BITS, _LONGEST_STRING = 19, 256
+_ARRAY_WINDOWS, _WINDOWS_OF_BYTES = 5, 20
 _RECURRING = 1 / 64
 _SIGN_AND_LENGTH_BITS = 3
 _ARRAY_MARGIN = 0.93
@@ -47,7 +49,9 @@ _FEW_VALUES = Template(
 """For numbers from a small set that keeps changing, as quantised weights times their scales are."""
 
 
-def measure(values: Bytes, region: Numbers, size: int) -> steps.Shares | None:
+def measure(
+    values: Bytes, region: Numbers, size: int, fewest: int = _FEWEST_WINDOWS
+) -> steps.Shares | None:
     """The shares of strings so long that they should not recur, if `size` bytes are their due.
 
     None if there are too few values, or if the strings would be too long.
@@ -55,7 +59,7 @@ def measure(values: Bytes, region: Numbers, size: int) -> steps.Shares | None:
     unit = region.unit
     length = math.ceil(_STRING_BITS * len(values) / (8 * size * unit)) * unit
     row = region.row
-    windows = min(_FEWEST_WINDOWS + len(values) // _BYTES_PER_WINDOW, _MOST_WINDOWS)
+    windows = max(min(_FEWEST_WINDOWS + len(values) // _BYTES_PER_WINDOW, _MOST_WINDOWS), fewest)
     if length > max(_LONGEST_STRING, unit):
         return None
     return steps.recurrences(
@@ -129,7 +133,11 @@ def shortest(
     best, size = [piece], len(piece.payload)
     # The pixel model is so slow that a look at all of its bytes costs nothing beside it.
     pixels = region.sees_repeats
-    shares = None if pixels else measure(values, region, size)
+    # Beside the array model there is time for more windows, and repeats meet as their square.
+    fewest = (piece.codec == Codec.ARRAY) * (
+        _WINDOWS_OF_BYTES if region.unit == 1 else _ARRAY_WINDOWS
+    )
+    shares = None if pixels else measure(values, region, size, fewest)
     if shares and not _leaves_room(shares, piece.codec, region.unit, 8 * size / len(values)):
         return best
     job = dataclasses.replace(job, progress=silenced(job.progress))
@@ -149,7 +157,10 @@ def shortest(
     in_runs = coded_size(best) * _RUNS < len(values)
     glance_size = min(max(len(values) // _GLANCE_SHARE, _SMALLEST_GLANCE), _SAMPLE)
     glance = values if pixels or in_runs else _sample(values, region, glance_size)
-    quick = len(zstd.encode(glance, _QUICK_LEVEL, job.progress)) * len(values) / len(glance)
+    quick: float = len(zstd.encode(glance, _QUICK_LEVEL, job.progress))
+    if region.unit == 1 and not (pixels or in_runs):  # Only deflate sees bytes recur in threes.
+        quick = min(quick, len(zlib.compress(glance.data, 1)))
+    quick *= len(values) / len(glance)
     if in_runs and not pixels and quick <= _HOPELESS_IN_RUNS * coded_size(best):
         # The array model's samples miss the few ends of runs, so it codes several plans in full.
         best = min(best, _as_array(region, _CAREFUL_LEVEL, job.progress, values), key=coded_size)

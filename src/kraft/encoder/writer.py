@@ -181,7 +181,7 @@ class FrameWriter:
             base,
             self._store,
             self._coder.report,
-            short=not LEVELS[level].zstd,
+            short=LEVELS[level].short_matches,
         )
         self._frame = Frame()
         self._buffer = memoryview(b"")

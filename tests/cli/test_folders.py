@@ -124,6 +124,7 @@ def test_alike_files_adjoin_and_equal_ones_are_stored_once_at_any_distance(comma
     [
         (lambda: os.truncate("tree/a", 10), "tree/a: it was cut short"),
         (lambda: Path("tree/a").write_bytes(noise(4 * BLOCK)), "tree/a: it changed"),
+        (lambda: Path("tree/b").chmod(0o600), "tree/b: it became private"),
         (lambda: Path("tree/b").unlink(), "tree/b: No such file"),
         (lambda: (Path("tree/b").unlink(), os.mkfifo("tree/b")), "tree/b: it was replaced"),
         (lambda: (Path("tree/b").unlink(), Path("tree/b").symlink_to("c")), "tree/b: Too many"),
@@ -228,6 +229,7 @@ FILE, HARD, SOFT, FOLDER = tarfile.REGTYPE, tarfile.LNKTYPE, tarfile.SYMTYPE, ta
         [("a/../../bad", FILE, b"x")],
         [("bad", SOFT, "..")],
         [("bad", SOFT, "/")],
+        [("bad/.", SOFT, "..")],
         [("bad", HARD, "../outside")],
         [("bad", HARD, "there")],
         [
@@ -315,6 +317,7 @@ def test_an_archive_can_come_from_a_pipe():
         "-a tree/a",
         "-a --rm tree",
         "-a",
+        "-a tree --base tree/a",
         "-ac tree tree",
         "-x tree/a",
         "-x a.kft",
@@ -327,3 +330,49 @@ def test_what_cannot_be_done_is_refused(command, arguments):
     status, output, messages = command(*arguments.split())
     assert (status, output, messages.startswith("kraft: ")) == (1, b"", True)
     assert sorted(map(str, Path().rglob("*"))) == ["a.kft", "tree", "tree/a"]
+
+
+@pytest.mark.parametrize("link", [("old", SOFT, "n/" * 3000), ("old", HARD, "new")])
+def test_a_link_that_cannot_be_made_replaces_nothing(command, monkeypatch, link):
+    make({"old": b"old"}, "out")
+    monkeypatch.setattr(os, "link", without_links_to("out/new"))
+    assert command("-xf", archive_of(("new", FILE, b""), link), "--output-dir", "out")[0] == 1
+    assert (Path("out/old").read_bytes(), len(list(Path("out").iterdir()))) == (b"old", 2)
+
+
+def without_links_to(name, link=os.link):
+    return lambda source, *rest, **options: link(
+        "" if source == Path(name) else source, *rest, **options
+    )
+
+
+def test_a_chain_of_links_too_long_to_follow_is_refused(command):
+    for number in range(1100):
+        Path(str(number)).symlink_to(str(number + 1))
+    status, _, messages = command("-x", archive_of(("a", SOFT, "0"), ("b", FILE, b"")))
+    assert (status == 0 or "too many links" in messages) and Path("b").exists()
+
+
+def test_a_folder_that_cannot_be_listed_leaves_its_last_archive(command, monkeypatch):
+    make({"a": b"a"})
+    command("-a", "tree")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", lambda _, real=os.scandir: real("missing"))
+        assert command("-af", "tree")[0] == 1
+    assert len(kraft.list_members("tree.tar.kft")) == 2
+
+
+def test_a_private_folder_stays_private_wherever_it_is_extracted(command, monkeypatch):
+    make({"private/a": noise(2 * BLOCK), "private/b": b"b"})
+    Path("tree/private").chmod(0o700)
+    Path("old/tree/private").mkdir(parents=True)
+    command("-a", "tree")
+    assert command("-x", "tree.tar.kft", "tree/private/b", "--output-dir", "old")[0] == 0
+    with kraft.open("dot.kft", "wb") as file, tarfile.open(fileobj=file, mode="w") as tar:
+        tar.add("tree/private", ".")
+    assert command("-x", "dot.kft", "--output-dir", "dot")[0] == 0
+    monkeypatch.setattr(MemberIndex, "covers", lambda *_: False)
+    Path("damaged.kft").write_bytes(flipped(command("-ac", "tree")[1], 999))
+    assert command("-x", "damaged.kft", "--output-dir", "new")[0] == 1
+    for name in "old/tree/private", "dot", "new/tree/private":
+        assert (Path(name).stat().st_mode & 0o77, Path(name, "b").read_bytes()) == (0, b"b")

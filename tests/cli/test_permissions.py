@@ -80,3 +80,18 @@ def test_the_default_acl_of_the_target_folder_admits_nobody(command):
 
 def test_the_archive_of_a_device_is_private(command):
     assert (command(os.devnull, "-o", "disk.kft")[0], mode("disk.kft")) == (0, 0o600)
+
+
+@pytest.mark.parametrize(
+    ("name", "entries", "stored"),
+    [
+        ("home/notes/old/a", (6, 0, 4, 4, 4), 0o600),
+        ("home/notes/old/a", (6, 6, 0, 6, 4), 0o604),
+        ("home/notes", (7, 7, 5, 7, 0), 0o750),
+        ("home", (7, 0, 5, 5, 5), 0o700),
+    ],
+)
+def test_the_archive_of_a_folder_admits_nobody_whom_an_acl_bars(command, name, entries, stored):
+    set_acl(name, ACCESS, acl(*entries))
+    assert command("-a", "home")[0] == command("-x", "home.tar.kft", "--output-dir", "out")[0] == 0
+    assert (mode("home.tar.kft"), mode(f"out/{name}")) == (0o600, stored)

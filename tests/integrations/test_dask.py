@@ -132,6 +132,30 @@ def test_a_table_is_what_pandas_reads(options, monkeypatch):
     assert frame.compute().to_dict("list") == expected.to_dict("list")
 
 
+def test_a_partition_does_not_guess_anew_from_its_own_first_row(monkeypatch):
+    monkeypatch.setattr(kraft_dask, "_SAMPLE", 999)
+    start = kraft.compress(b"a,day\n" + b"1,13/01/2024\n" * 99 + b"1,13/01/2024")
+    Path("a.kft").write_bytes(start + kraft.compress(b"\n2,01/02/2024\n"))
+    with pytest.warns(UserWarning, match="dayfirst"):
+        frame = kraft_dask.read_csv("a.kft", blocksize=1, parse_dates=["day"]).compute()
+    assert list(frame.day)[99:] == [pandas.Timestamp(2024, 1, 13), pandas.Timestamp(2024, 2, 1)]
+    Path("a.kft").write_bytes(start + kraft.compress(b"\n2,3,01/02/2024\n"))
+    with pytest.raises(ValueError, match="Expected 2 fields"):
+        kraft_dask.read_csv("a.kft", blocksize=1).compute()
+
+
+def test_mirrored_folders_are_as_private_and_a_pipe_is_not_taken_for_empty():
+    for name, mode in {"open": 0o755, "private": 0o700}.items():
+        Path(name).mkdir(mode)
+        Path(name, "a").write_bytes(b"a")
+    kraft_dask.compress("*/a", "out")
+    for name in "open", "private":
+        assert Path("out", name).stat().st_mode == Path(name).stat().st_mode
+    os.mkfifo("pipe")
+    with pytest.raises(ValueError, match="not a regular file"):
+        kraft_dask.compress("pipe", "pipe.kft")
+
+
 def test_what_partitions_would_get_wrong_is_an_error(monkeypatch):
     monkeypatch.setattr(kraft_dask, "_SAMPLE", 999)
     quoted = b"a,b\n1,x\n" + b"2,y\n" * 999 + b'3,"' + b"4,z\n" * BLOCK + b'"\n'

@@ -23,6 +23,7 @@ from kraft.cli.targets import named_folder
 from kraft.container.transport import FileInput
 from kraft.encoder.writer import FrameWriter
 from kraft.formats.tar import RECORD, text_of
+from kraft.support.permissions import plain_mode
 
 _CHUNK = 1 << 20
 _SMALLEST_DUPLICATE, _SAMPLE = 1 << 10, 1 << 12
@@ -30,7 +31,7 @@ _EXTENSION = re.compile(r"\.([^./]*[^./\d][^./]*)[.\d]*$")
 """That of `libz.so.1.2` is `so`."""
 _LONGEST_LINK = 4096
 _ENDING = tarfile.RECORDSIZE
-_READABLE = 0o055
+_READABLE, _READABLE_FILE = 0o055, 0o044
 _TYPES = {
     stat.S_IFREG: tarfile.REGTYPE,
     stat.S_IFDIR: tarfile.DIRTYPE,
@@ -88,12 +89,12 @@ def _owner_names(user: int, group: int) -> tuple[str, str]:
     return names[0], names[1]
 
 
-def _info(name: str, status: os.stat_result) -> tarfile.TarInfo:
+def _info(name: str, status: os.stat_result, mode: int) -> tarfile.TarInfo:
     """Times are whole seconds, as in GNU tar, since a fraction takes a second header."""
     if (kind := _TYPES.get(stat.S_IFMT(status.st_mode))) is None:
         raise SkipError("a tar cannot hold a socket")
     info = tarfile.TarInfo(text_of(os.fsencode(name)))
-    info.type, info.mode, info.mtime = kind, status.st_mode, status.st_mtime_ns // 10**9
+    info.type, info.mode, info.mtime = kind, mode, status.st_mtime_ns // 10**9
     info.uid, info.gid = status.st_uid, status.st_gid
     info.uname, info.gname = _owner_names(status.st_uid, status.st_gid)
     if kind in (tarfile.CHRTYPE, tarfile.BLKTYPE):
@@ -128,6 +129,7 @@ class Folder:
         self._display, self.is_public, self.written = display, True, 0
         if not stat.S_ISDIR((status := top.stat()).st_mode):
             raise RefusedError("-a takes a folder; leave it out to compress a file")
+        os.scandir(top).close()  # Or -f would replace a good archive with an empty one.
         with display.working(str(top), None, in_bytes=False):
             entries = list(self._walk(top, status))
             self._entries = _in_order(entries)
@@ -139,16 +141,16 @@ class Folder:
         # The final dot follows a link that the user named.
         path, name = os.path.join(top, "."), named_folder(top).name or "."  # noqa: PTH118
         yield _Entry(path, name, 0, (), (_OWN_FOLDER,))
-        waiting = [(str(top), name, tuple[Any, ...](), status.st_mode & _READABLE)]
+        waiting = [(str(top), name, tuple[Any, ...](), plain_mode(path, status) & _READABLE)]
         inodes = set[tuple[int, int]]()
         while waiting:
             folder, prefix, section, access = waiting.pop()
             self.is_public &= access == _READABLE
-            for child, status in self._children(folder):
-                path, name, mode = child.path, f"{prefix}/{child.name}", status.st_mode
+            for child, status, mode in self._children(folder):
+                path, name = child.path, f"{prefix}/{child.name}"
                 steps = name.replace("/", "\0")  # So that all below a folder sorts right after it.
                 if stat.S_ISREG(mode):
-                    self.is_public &= mode & 0o044 == 0o044
+                    self.is_public &= mode & _READABLE_FILE == _READABLE_FILE
                     extension = _EXTENSION.search(child.name)
                     kind = extension[1].lower() if extension else ""
                     size = (
@@ -165,12 +167,13 @@ class Folder:
                     yield _Entry(path, name, 0, own := (*section, _SECTIONS, name), (_OWN_FOLDER,))
                     waiting.append((path, name, own, mode & access))
 
-    def _children(self, folder: str) -> list[tuple[os.DirEntry[str], os.stat_result]]:
+    def _children(self, folder: str) -> list[tuple[os.DirEntry[str], os.stat_result, int]]:
         found = []
         with reporting(folder, self._display), os.scandir(folder) as children:
             for child in children:
                 with reporting(child.path, self._display):
-                    found.append((child, child.stat(follow_symlinks=False)))
+                    status = child.stat(follow_symlinks=False)
+                    found.append((child, status, plain_mode(child.path, status)))
         return found
 
     def leave_out(self, output: IO[bytes] | None, replaced: Path | None) -> None:
@@ -197,9 +200,11 @@ class Folder:
         if any(os.path.samestat(status, each) for each in self._outputs):
             self._display.detail(f"{entry.path}: left out, because it is the archive")
             return None
-        info = _info(entry.name, status)
+        info = _info(entry.name, status, plain_mode(file.fileno() if file else entry.path, status))
         if info.isreg() != bool(file):
             raise RefusedError("it was replaced while the folder was read, so it is left out")
+        if file and self.is_public and info.mode & _READABLE_FILE != _READABLE_FILE:
+            raise RefusedError("it became private while the folder was read, so it is left out")
         if info.issym():
             info.linkname = text_of(os.readlink(os.fsencode(entry.path)))  # noqa: PTH115
         elif file and status.st_nlink > 1:

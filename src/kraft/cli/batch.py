@@ -104,6 +104,7 @@ def _archive_all(
     for source in sources:
         assert source.path
         with reporting(source.name, display):
+            _refuse_needs_inside(source.path, resources)
             started, folder = time.monotonic(), Folder(source.path, display)
             transfer = Transfer(source.name, options, display, resources, to_check=False)
             with targets.open(source, source.path, public=folder.is_public) as target:
@@ -111,6 +112,16 @@ def _archive_all(
                 with display.working(source.name, folder.size):
                     transfer.compress(folder.write_to, target.write, target.earlier)
             _report(source, folder.written, transfer.written_size, started, options, display)
+
+
+def _refuse_needs_inside(folder: Path, resources: Resources) -> None:
+    model = resources.model.files if resources.model and not resources.embed_model else []
+    for path in *resources.base.files, *model:
+        if path.resolve().is_relative_to(os.path.realpath(folder)):
+            raise RefusedError(
+                f"restoring would need {path}, which would be lost with the folder; "
+                "keep the base and the model outside it"
+            )
 
 
 def _extract(

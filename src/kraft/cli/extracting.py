@@ -1,6 +1,7 @@
 """`kraft -x`: write the members of a tar below a folder, and nowhere else."""
 
 import contextlib
+import functools
 import os
 import shutil
 import stat
@@ -18,7 +19,7 @@ from kraft.cli.targets import Target, standard_output
 from kraft.container.resources import Resources
 from kraft.errors import BaseError, KraftError, ModelMismatchError
 from kraft.formats.tar import TYPES, TarMember, bytes_of
-from kraft.support.outputs import new_file
+from kraft.support.outputs import new_file, new_link
 
 Parts = tuple[str, ...]
 
@@ -51,11 +52,14 @@ class _Tree:
         self._content, self._archive = content, os.fstat(archive.fileno())
         self._force, self._resources, self._allowed = options.force, resources, 0o777 & ~_umask()
         self._top = Path(options.output_dir or "")
-        self._top.mkdir(parents=True, exist_ok=True)
-        self._folders: dict[Parts, bool] = {(): False}
+        is_new = not self._top.exists()
+        self._top.mkdir(0o700, parents=True, exist_ok=True)
+        self._folders: dict[Parts, bool] = {(): is_new}
         """Those that are known to be no links, and whether this run made them."""
         self._latest: dict[Parts, TarMember] = {}
         self._written: dict[Parts, TarMember] = {}
+        self.lacks_headers = False
+        """Whether a folder that no member describes may have been private."""
 
     def note(self, member: TarMember, parts: Parts) -> TarMember:
         """Take note of any member. For a hard link, returns the member that it stands for."""
@@ -78,12 +82,10 @@ class _Tree:
         path = self._free_path(parts)
         source = parts_of(member.link) if member.type == "hardlink" else None
         if original.type == "symlink":
-            path.unlink(missing_ok=True)
-            path.symlink_to(_local(original.link))
+            new_link(path, lambda link: link.symlink_to(_local(original.link)))
             _set_time(path, original)
         elif source and self._written.get(source) is original:
-            path.unlink(missing_ok=True)
-            path.hardlink_to(self._path(source))
+            new_link(path, functools.partial(os.link, self._path(source)))
         else:
             self._write_file(path, original)
         self._written[parts] = original
@@ -91,26 +93,35 @@ class _Tree:
     def finish(self) -> None:
         """Give the new folders their modes and times. Until now they were private and writable."""
         for parts in (parts for parts, is_new in reversed(self._folders.items()) if is_new):
-            member, mode = self._latest.get(parts), 0o777
-            if member and member.type == "directory":
-                _set_time(self._path(parts), member)
-                mode = member.mode
-            self._path(parts).chmod(mode & self._allowed)
+            path, mode = (
+                self._path(parts),
+                self._mode_of(parts, 0o700 if self.lacks_headers else 0o777),
+            )
+            if (member := self._latest.get(parts)) and member.type == "directory":
+                _set_time(path, member)
+            inherited = path.stat().st_mode & stat.S_ISGID
+            path.chmod(mode & self._allowed | inherited)
 
     def _filter(self, member: TarMember, parts: Parts) -> None:
         if ".." in parts or (not parts and member.type != "directory"):
             raise RefusedError("refused, because its name does not lead into the target")
         if max(len(member.name), len(member.link)) > _LONGEST_NAME:
             raise RefusedError("refused, because no file system takes so long a name")
-        info = tarfile.TarInfo(_local(member.name))
+        info = tarfile.TarInfo(_local("/".join(parts)))
         info.type, info.linkname = b"%d" % TYPES.index(member.type), _local(member.link)
         try:
             tarfile.data_filter(info, str(self._top))
         except tarfile.FilterError as error:
             raise RefusedError(f"refused, because {error}; {_TRUSTED}") from None
+        except RecursionError:
+            raise RefusedError("refused, because it leads through too many links") from None
 
     def _path(self, parts: Parts) -> Path:
         return self._top / _local("/".join(parts))
+
+    def _mode_of(self, folder: Parts, otherwise: int) -> int:
+        member = self._latest.get(folder)
+        return member.mode if member and member.type == "directory" else otherwise
 
     def _folder(self, parts: Parts) -> None:
         if parts in self._folders:
@@ -120,8 +131,11 @@ class _Tree:
                 continue
             if is_new := not os.path.lexists(path := self._path(own)):
                 path.mkdir(0o700)
-            elif not stat.S_ISDIR(path.lstat().st_mode):
+            elif not stat.S_ISDIR(mode := path.lstat().st_mode):
                 raise RefusedError(f"{path} is a link or a file, not a folder; move it away")
+            elif excess := mode & ~self._mode_of(own, 0o777) & 0o055:
+                # Its files may have had no other protection than the mode of their folder.
+                path.chmod(mode & ~excess)
             self._folders[own] = is_new
 
     def _free_path(self, parts: Parts) -> Path:
@@ -185,7 +199,12 @@ def extract(
         stack.callback(tree.finish)
         output = Target("(stdout)", stack.enter_context(standard_output()))
         stack.enter_context(display.working(name, None))
-        for member in members or reader.scan(lambda text: display.error(f"{name}: {text}")):
+
+        def report_loss(text: str) -> None:
+            tree.lacks_headers = True
+            display.error(f"{name}: {text}")
+
+        for member in members or reader.scan(report_loss):
             original = tree.note(member, parts := parts_of(member.name))
             chosen = wanted & {parts[:depth] for depth in depths}
             if not chosen:

@@ -176,10 +176,8 @@ class Targets:
             if not mirror.is_dir():
                 mirror.mkdir(0o700)
                 self._new_folders[mirror] = wanted
-                continue
-            found = Permissions.of(mirror)
-            if excess := found.mode & ~wanted.widest_mode(found.group, found.acl) & 0o77:
-                mirror.chmod(found.mode & ~excess)
+            else:
+                wanted.narrow(mirror)
 
     def _new_file(
         self, path: Path, source: Source, opened: int | Path, sync: bool, public: bool

@@ -41,7 +41,7 @@ UrlPath = str | os.PathLike[str]
 
 _SUFFIX = ".kft"
 _CHUNK = 1 << 22
-_SAMPLE = 1 << 18
+_SAMPLE, _OPENING_ROWS = 1 << 18, 32
 _BY_POSITION = "chunksize", "index_col", "iterator", "lineterminator", "nrows", "skipfooter"
 
 
@@ -78,6 +78,10 @@ def _files(urlpath: UrlPath | Sequence[UrlPath], options: dict[str, Any] | None)
         raise FileNotFoundError(f"no file matches {urlpath!r}")
     if folder := next(filter(system.isdir, paths), None):
         raise IsADirectoryError(f"{folder!r} is a folder; name its files, as in {folder + '/*'!r}")
+    if special := next(
+        (path for path in paths if not system.isfile(path) and system.exists(path)), None
+    ):
+        raise ValueError(f"{special!r} is not a regular file; save its data in one first")
     return [_File(system, path, _version(system, path)) for path in paths]
 
 
@@ -154,10 +158,15 @@ class _Output:
 
     def publish(self, source: _File, whole: str) -> None:
         source.check()
+        self.system.makedirs(posixpath.dirname(self.path), exist_ok=True)
         if isinstance(self.system, LocalFileSystem) and isinstance(source.system, LocalFileSystem):
+            depth = len(Path(self.path).parts) - len(Path(self.scratch).parts)
+            for mirror, original in zip(
+                Path(self.path).parents[:depth], Path(source.path).parents, strict=False
+            ):
+                Permissions.of(original).narrow(mirror)
             with Path(whole).open("rb") as file:
                 Permissions.of(Path(source.path)).give_to(file.fileno())
-        self.system.makedirs(posixpath.dirname(self.path), exist_ok=True)
         self.system.mv(whole, self.path)
 
 
@@ -311,16 +320,26 @@ def read_text(
 
 
 def _table(
-    options: dict[str, Any], names: list[Any], meta: Any, data: bytes, encoding: str, is_first: bool
+    options: dict[str, Any],
+    opening: tuple[bytes, int],
+    meta: Any,
+    data: bytes,
+    encoding: str,
+    is_first: bool,
 ) -> Any:
+    """pandas takes the number of fields and the form of dates from the first rows that it sees.
+
+    So later partitions are read behind the table's `opening` lines, whose rows are then dropped.
+    """
     import pandas
 
-    if not is_first:
-        if not data.strip():
-            return meta
-        options = options | {"header": None, "skiprows": None, "names": names}
+    lines, rows = (b"", 0) if is_first else opening
     try:
-        table = pandas.read_csv(io.BytesIO(data), encoding=encoding, **options)
+        if not (is_first or lines):
+            raise ValueError("the first lines do not end with a whole row")
+        table = pandas.read_csv(io.BytesIO(lines + data), encoding=encoding, **options).iloc[rows:]
+        if isinstance(table.index, pandas.RangeIndex) and table.index.start == rows:
+            table = table.reset_index(drop=True)
         if list(table.columns) != list(meta.columns):
             raise ValueError(f"the columns are {list(table.columns)}, not {list(meta.columns)}")
         return table if len(table) else meta
@@ -330,6 +349,23 @@ def _table(
             "If quoted fields hold line ends, pass blocksize=None."
         )
         raise
+
+
+def _opening(sample: bytes, encoding: str, options: dict[str, Any]) -> tuple[bytes, int]:
+    """The header and some whole rows, and the number of those."""
+    import pandas
+
+    found, end = (b"", 0), 0
+    for count, line in enumerate(io.BytesIO(sample), 1):
+        end += len(line)
+        # A cut may fall inside the header or a quoted field, so several are tried.
+        if count.bit_count() <= 2 or end == len(sample):
+            lines = sample[:end].removesuffix(b"\n") + b"\n"
+            with contextlib.suppress(ValueError):
+                found = lines, len(pandas.read_csv(io.BytesIO(lines), encoding=encoding, **options))
+            if found[1] >= _OPENING_ROWS:
+                break
+    return found
 
 
 def read_csv(
@@ -354,7 +390,8 @@ def read_csv(
         raise ValueError(f"partitions rule out {listed}, and lists as header or skiprows")
     archives = list(_archives(urlpath, storage_options, base, model))
     first = archives[0]
-    sample = first.lines(0, first.blocks.size if "\n".encode(encoding)[-1] != 10 else _SAMPLE)
+    can_cut = "\n".encode(encoding)[-1] == 10
+    sample = first.lines(0, _SAMPLE if can_cut else first.blocks.size)
 
     def head(**changes: Any) -> Any:
         return pandas.read_csv(io.BytesIO(sample), encoding=encoding, **options | changes)
@@ -369,7 +406,9 @@ def read_csv(
         free = (name for name in meta.columns if not own & {name, names.index(name)})
         types = {name: meta.dtypes[name] for name in free if meta.dtypes[name].kind != "M"} | types
     meta = dask.dataframe.utils.clear_known_categories(meta)
-    parse = functools.partial(_table, options | {"dtype": types}, names, meta)
+    options |= {"dtype": types}
+    opening = _opening(sample if can_cut else b"", encoding, options)
+    parse = functools.partial(_table, options, opening, meta)
     return dask.dataframe.from_delayed(
         _partitions(iter(archives), blocksize, encoding, parse), meta
     )

@@ -7,7 +7,7 @@ import os
 import stat
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -55,7 +55,7 @@ def new_file(
 
     With `partial` as its name meanwhile, it may hold bytes already, and outlasts an error.
     """
-    temporary = partial or path.with_name(f".kraft-{os.urandom(6).hex()}.tmp")
+    temporary = partial or _temporary_beside(path)
     mode = 0o600 if like or private else 0o666
     unnamed, is_kept = None if partial else _open_unnamed(path.parent, mode), bool(partial)
     if partial:
@@ -89,6 +89,20 @@ def new_file(
                 temporary.unlink()
         with _lock:
             _unfinished.discard(temporary)
+
+
+def new_link(path: Path, make: Callable[[Path], object]) -> None:
+    """Put the link that `make` creates at `path`. If that fails, what was there stays."""
+    with blaming(path), _lock:
+        make(temporary := _temporary_beside(path))
+        try:
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def _temporary_beside(path: Path) -> Path:
+    return path.with_name(f".kraft-{os.urandom(6).hex()}.tmp")
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import stat
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,15 +12,30 @@ from typing import Self
 _ACL = "system.posix_acl_access"
 _OTHER_GROUP = -1
 _NO_ACL = errno.ENODATA, errno.ENOTSUP
+_NAMED_USER, _OWNING_GROUP, _NAMED_GROUP = 2, 4, 8
 
 
-def _read_acl(file: Path | int) -> bytes:
+def _read_acl(file: Path | str | int) -> bytes:
     try:
         return os.getxattr(file, _ACL) if hasattr(os, "getxattr") else b""
     except OSError as error:
         if error.errno in _NO_ACL:
             return b""
         raise
+
+
+def plain_mode(file: str | int, status: os.stat_result) -> int:
+    """The widest mode that admits nobody whom the file's ACL bars."""
+    mode = status.st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+        return mode
+    mask = mode >> 3 & 0o7
+    for tag, access, _ in struct.iter_unpack("<HHI", _read_acl(file)[4:]):
+        if tag in (_NAMED_USER, _OWNING_GROUP):
+            mode &= ~0o70 | access << 3
+        if tag in (_NAMED_USER, _NAMED_GROUP):
+            mode &= ~0o7 | access & mask
+    return mode
 
 
 @dataclass(frozen=True)
@@ -56,6 +72,12 @@ class Permissions:
                 os.setxattr(descriptor, _ACL, self.acl)
         with contextlib.suppress(OSError):
             os.fchmod(descriptor, self.widest_mode(group, _read_acl(descriptor)))
+
+    def narrow(self, folder: Path) -> None:
+        """Take from a folder whatever access for its group and others this does not give."""
+        found = Permissions.of(folder)
+        if excess := found.mode & ~self.widest_mode(found.group, found.acl) & 0o77:
+            folder.chmod(found.mode & ~excess)
 
     def widest_mode(self, group: int, acl: bytes) -> int:
         """The most that a file with this `group` and `acl` may grant."""

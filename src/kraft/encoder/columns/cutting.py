@@ -12,8 +12,18 @@ import numpy as np
 from kraft.encoder.columns import characters as ch
 from kraft.encoder.columns import dialects
 from kraft.encoder.columns.characters import has
-from kraft.encoder.columns.dialects import CR, LF, QUOTE, SPACE
+from kraft.encoder.columns.dialects import CR, LF, SPACE
 from kraft.encoder.columns.interning import Strings, hash_of, intern, new_strings
+from kraft.encoder.columns.tokens import (
+    OPENERS,
+    PATH,
+    is_listed,
+    opens_next_item,
+    opens_string,
+    spelled_end,
+    string_end,
+    token_at,
+)
 from kraft.encoder.columns.writing import (
     Writer,
     child_for,
@@ -34,10 +44,9 @@ MAX_FIELDS = 1 << 12
 START = 8
 """Where the text starts in its buffer, after line feeds, so that kernels can look back."""
 
-_APOSTROPHE, _BACKSLASH, _COLON, _COMMA, _EQUALS, _MINUS, _POINT, _SLASH = b"'\\:,=-./"
-_OPENERS, _CLOSERS = np.frombuffer(b"([{", np.uint8), np.frombuffer(b")]}", np.uint8)
+_COLON, _EQUALS = b":="
 _LONGEST_LIST, _MOST_NAMESAKES = 128, 8
-_LITERAL, _PATH = 0, 1 << 62
+_LITERAL = 0
 _NUMBER, _STRING, _WORD = range(3)
 _WORD_BITS, _CONTEXT_BITS = 16, 12
 _LONG_ID, _TELLING = 14, 6
@@ -130,55 +139,6 @@ def _cut_delimited(cutter: _Cutter, at: int, dialect: int, names: bool) -> tuple
 
 
 @inline
-def _opens_string(text: Array, at: int) -> bool:
-    """Only the first of several quotes does, so that a search for the end fails at most once."""
-    byte, before = text[u64(at)], text[u64(at - 1)]
-    is_quote = (byte == QUOTE) | (byte == _APOSTROPHE)
-    return bool(
-        is_quote and not has(text, at - 1, ch.WORD) and (before != _BACKSLASH) & (before != byte)
-    )
-
-
-@inline
-def _string_end(text: Array, at: int, stop: int, line_end: int) -> int:
-    """The position after the string that opens at `at`, or 0 if its line has no end to it."""
-    quote, end = i64(text[at]), at + 1
-    while True:
-        end = ch.next_of(text, end, stop, quote, line_end, _BACKSLASH)
-        if end >= stop or text[u64(end)] == line_end:
-            return 0
-        if text[u64(end)] == quote and text[u64(end + 1)] != quote:
-            return 0 if has(text, end + 1, ch.ALPHANUMERIC) else end + 1
-        end += 2
-
-
-@inline
-def _token(text: Array, at: int, stop: int) -> tuple[int, int, int]:
-    """The end of a word, number, path or address, its digits, and its joiners, a byte each."""
-    digits = joiners = 0
-    in_hex = True
-    while at < stop:
-        byte = text[u64(at)]
-        if has(text, at, ch.WORD):
-            digits += has(text, at, ch.DIGIT)
-            in_hex &= has(text, at, ch.HEX)
-        elif byte == _SLASH or (
-            has(text, at, ch.JOINER) and has(text, at + 1, ch.WORD | ch.JOINER)
-        ):
-            is_path = _PATH * (byte == _SLASH) | joiners & _PATH
-            joiners, in_hex = (joiners & (1 << 48) - 1) << 8 | byte | is_path, False
-        elif not (byte == _COLON and (text[at + 1] == _SLASH or (in_hex and _goes_on(text, at)))):
-            break
-        at += 1
-    return at, digits, joiners
-
-
-@inline
-def _goes_on(text: Array, at: int) -> bool:
-    return has(text, at + 1, ch.HEX) or (text[at + 1] == _COLON and has(text, at + 2, ch.HEX))
-
-
-@inline
 def _varies(cutter: _Cutter, word: int) -> bool:
     """Whether new words keep coming after this context, as names of users or packages do."""
     context = cutter.state[0].context + u64(cutter.state[0].ordinal)
@@ -228,45 +188,25 @@ def _key_in_context(state: Record, flavour: int) -> int:
 def _take_string(cutter: _Cutter, at: int) -> tuple[int, int, int]:
     """As `_take_token`."""
     state, text = cutter.state[0], cutter.text
-    end = _string_end(text, at, state.stop, state.line_end)
+    end = string_end(text, at, state.stop, state.line_end)
     if end and text[end + (text[end] == SPACE)] != _COLON:
-        return at, end, _key_in_context(state, _NUMBER if _is_listed(text, at, end) else _STRING)
+        return at, end, _key_in_context(state, _NUMBER if is_listed(text, at, end) else _STRING)
     if end:
         state.context, state.ordinal, state.keyed = hash_of(text, at, end - at, 0), 0, True
     return at, max(end, at + 1), u64(_LITERAL)
 
 
 @inline
-def _is_listed(text: Array, start: int, stop: int) -> bool:
-    """Whether a token is an item of a tuple, as in SQL."""
-    before = text[start - 1 - (text[start - 1] == SPACE)]
-    after = text[stop]
-    return bool(
-        (before == _COMMA and (after == _COMMA or after == _CLOSERS[0]))
-        or (before == _OPENERS[0] and after == _COMMA)
-    )
-
-
-@inline
-def _spelled_end(text: Array, at: int, stop: int, listed: bool) -> tuple[int, int]:
-    """The spelling of a time or an address, which may have spaces in it, and its token's end."""
-    spelling, end, _ = ch.match_spelling(text, at, stop)
-    if text[end] == _COMMA and ch.end_of(text, end + 1, stop, ch.DIGIT) == end + 4 and not listed:
-        end += 1
-    return spelling, _token(text, end, stop)[0] if spelling >= 0 else at
-
-
-@inline
 def _take_token(cutter: _Cutter, at: int) -> tuple[int, int, int]:
     """Return its start, its end, and the key of its field or else _LITERAL."""
     state, text = cutter.state[0], cutter.text
-    end, digits, joiners = _token(text, at, state.stop)
+    end, digits, joiners = token_at(text, at, state.stop)
     if end == at:
         return at, at + 1, u64(_LITERAL)
-    listed, start = _is_listed(text, at, end), at
+    listed, start = is_listed(text, at, end), at
     may_be_time = has(text, at, ch.DIGIT) and (digits < end - at or digits == 4)
     if may_be_time or (end == at + 3 and has(text, at, ch.UPPER)):
-        spelling, spelled = _spelled_end(text, at, state.stop, listed)
+        spelling, spelled = spelled_end(text, at, state.stop, listed)
         if spelling >= 0:
             end, digits, joiners = spelled, _LONG_ID, spelling + 1
     # Spaces that align a cell are part of it.
@@ -278,7 +218,7 @@ def _take_token(cutter: _Cutter, at: int) -> tuple[int, int, int]:
         return start, end, _key_in_context(state, _NUMBER)
     if digits >= _LONG_ID:
         return start, end, scramble(joiners + 1)
-    if digits or joiners & _PATH or text[at - 1] == _EQUALS:
+    if digits or joiners & PATH or text[at - 1] == _EQUALS:
         return start, end, _key_in_context(state, _NUMBER if digits >= end - at - 2 else _WORD)
     word = hash_of(text, at, end - at, 0)
     if _varies(cutter, word):
@@ -288,29 +228,19 @@ def _take_token(cutter: _Cutter, at: int) -> tuple[int, int, int]:
 
 
 @inline
-def _opens_next_item(text: Array, at: int) -> bool:
-    """Whether a bracket opens after one of its kind has closed, as between rows of an array."""
-    before = at - 1 - (text[at - 1] == SPACE)
-    for kind in range(len(_OPENERS)):
-        if text[at] == _OPENERS[kind]:
-            return bool(text[before] == _COMMA and text[before - 1] == _CLOSERS[kind])
-    return False
-
-
-@inline
 def _cut_free(cutter: _Cutter, at: int) -> int:
     """Return the end of the line."""
     state, text = cutter.state[0], cutter.text
     state.ordinal, state.keyed = 0, False
-    if text[at] != _OPENERS[0] and text[at - 2] != _OPENERS[1]:
+    if text[at] != OPENERS[0] and text[at - 2] != OPENERS[1]:
         state.word = state.context = 0
     while at < state.stop and text[u64(at)] != state.line_end and not state.full:
         if has(text, at, ch.WORD | ch.JOINER):
             start, at, key = _take_token(cutter, at)
-        elif _opens_string(text, at):
+        elif opens_string(text, at):
             start, at, key = _take_string(cutter, at)
         else:
-            if text[u64(at)] != SPACE and _opens_next_item(text, at):
+            if text[u64(at)] != SPACE and opens_next_item(text, at):
                 _end_row(cutter, at)
                 state.ordinal = 0
             start, at, key = at, at + 1, u64(_LITERAL)

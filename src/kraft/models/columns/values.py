@@ -14,6 +14,7 @@ from kraft.jit import Array, Record, arenas, i64, inline, outline, u64
 from kraft.jit.integers import bit_length, unzigzag, zigzag
 from kraft.jit.lanes import select
 from kraft.models.columns import symbols
+from kraft.models.columns.binarising import FIRST_BITS, RUN_BITS, bucket_of, code_rank, code_size
 from kraft.models.columns.links import CHUNK, follow_links
 from kraft.models.columns.symbols import Adaptive, Feature, Mixer
 from kraft.models.columns.tree import (
@@ -34,11 +35,8 @@ _TOP_BIT = -1 << 63
 """A size is unsigned, so this bit must not spread as a sign does."""
 _LINKS = len(LINKS)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_LAST_STEP, _MANTISSA = 4, 8
 _UNKNOWN, _RUN = 32, 48
 """A state is a slot's level of surprise, or the previous rank if the slot is new, or a run's."""
-_LATER_STEPS, _FIRST_BITS, _RUN_BITS, _LATER_BITS = 1024, 1536, 2752, 3072
-"""Where each kind of adaptive table starts."""
 
 SLOT = np.dtype(
     [
@@ -76,81 +74,6 @@ def new_model(adaptive: Adaptive, slot_bits: int) -> Model:
 def _plus(value: int, step: int) -> int:
     """A sum that wraps, where the compiler may assume that a signed one does not."""
     return i64(u64(value) + u64(step))
-
-
-@inline
-def _code_symbol(
-    model: Model,
-    mixer: Mixer | None,
-    node: int,
-    table: int,
-    like: int,
-    bits: int,
-    symbol: int,
-    decoding: bool,
-) -> int:
-    if mixer is None:
-        return symbols.code_adaptive(model.adaptive, table, like, bits, symbol, decoding)
-    return symbols.code_mixed(mixer, node, bits, symbol, decoding)
-
-
-@inline
-def _code_rank(
-    model: Model, mixer: Mixer | None, state: int, table: int, like: int, rank: int, decoding: bool
-) -> int:
-    """A rank is a sum of up to five symbols, of which all but the last are 15."""
-    total = 0
-    for step in range(_LAST_STEP + 1):
-        symbol = _code_symbol(model, mixer, step, table, like, 4, min(rank - total, 15), decoding)
-        total += symbol
-        if symbol < 15:
-            break
-        table = like = _LATER_STEPS + 64 * step + state
-    return total
-
-
-@inline
-def _bucket(size: int, scale: int) -> int:
-    """Sizes of 0 to 3, in units of 2**scale, have their own bucket, and then each bit length."""
-    units = u64(size) >> u64(scale)
-    return i64(select(units < u64(4), i64(units), bit_length(units) + 1))
-
-
-@inline
-def _bounds(bucket: int, scale: int) -> tuple[int, int]:
-    """The least size in a bucket, and how many bits tell its sizes apart."""
-    width = min(scale + select(bucket < 4, 0, bucket - 2), 63)
-    return select(bucket < 4, bucket, 1) << width, width
-
-
-@inline
-def _code_size(
-    model: Model,
-    mixer: Mixer | None,
-    form: tuple[int, int, int],
-    table: int,
-    bucket: int,
-    size: int,
-    decoding: bool,
-) -> int:
-    """The bits of a size within its bucket: up to `depth` symbols, and then raw ones.
-
-    `turn` is 1 if the lowest bit is a sign, which then goes first.
-    """
-    scale, depth, turn = form
-    least, width = _bounds(bucket, scale)
-    if not width:
-        return least
-    bits = (size - least) >> turn | (size & turn) << width - 1
-    node, left, coded = _MANTISSA + bucket, width, 0
-    for _ in range(min(depth, width + 3 >> 2)):
-        count = min(left, 4)
-        left, mask = left - count, (1 << count) - 1
-        symbol = _code_symbol(model, mixer, node, table, -1, count, bits >> left & mask, decoding)
-        coded, node = coded << count | symbol & mask, 16 * node + symbol
-        table = _LATER_BITS + node % (symbols.TABLES - _LATER_BITS)
-    coded = coded << left | symbols.code_raw(model.adaptive, bits, left, decoding)
-    return least | (coded << turn | coded >> width - 1 & turn) & ~(-1 << width)
 
 
 @inline
@@ -246,13 +169,13 @@ def _code_by_symbols(
     signed = column.prediction >= Prediction.ZERO
     if not decoding:
         size = zigzag(size) if signed else size
-        rank += select(rank < hits, 0, _bucket(size, column.scale))
+        rank += select(rank < hits, 0, bucket_of(size, column.scale))
     selector = i64(min(u64(model.seen[u64(SELECTOR * CHUNK + index)]), u64(15)))
     like, past.table = past.table, 16 * state + selector
-    rank = _code_rank(model, mixer, state, past.table, like, rank, decoding)
+    rank = code_rank(model.adaptive, mixer, state, past.table, like, rank, decoding)
     if rank >= hits:
-        form, table = (column.scale, column.depth, i64(signed)), _FIRST_BITS + 16 * (rank - hits)
-        size = _code_size(model, mixer, form, table + selector, rank - hits, size, decoding)
+        form, table = (column.scale, column.depth, i64(signed)), FIRST_BITS + 16 * (rank - hits)
+        size = code_size(model.adaptive, mixer, form, table + selector, rank - hits, size, decoding)
     return rank, unzigzag(size) ^ size & _TOP_BIT if signed else size
 
 
@@ -329,8 +252,10 @@ def _code_run(model: Model, column: Record, values: Array, index: int, decoding:
         length += 1
     # The commonest run in a steady column is all that is left, so that has the rank 0.
     size, state = select(length == room, 0, length + 1), _RUN + min(past.ranks & 255, 7)
-    bucket = _code_rank(model, None, state, 16 * state, 16 * _RUN, _bucket(size, 0), decoding)
-    size = _code_size(model, None, (0, 1, 0), _RUN_BITS + bucket, bucket, size, decoding)
+    bucket = code_rank(
+        model.adaptive, None, state, 16 * state, 16 * _RUN, bucket_of(size, 0), decoding
+    )
+    size = code_size(model.adaptive, None, (0, 1, 0), RUN_BITS + bucket, bucket, size, decoding)
     length = i64(min(u64(size) - u64(1), u64(room)))
     for each in range(length):
         values[u64(index + each + 1)] = _plus(past.previous, step * (each + 1))

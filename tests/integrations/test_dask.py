@@ -13,6 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from weights import matrix, safetensors
 
 import kraft
+from kraft.encoder.writer import FrameWriter
 from kraft.integrations import dask as kraft_dask
 from kraft.models.piece import Codec
 
@@ -66,10 +67,8 @@ def test_many_files_keep_their_places_and_replace_nothing():
 
 def test_a_source_that_changes_gives_no_archive(monkeypatch):
     Path("a").write_bytes(noise(3 * BLOCK))
-    finish = kraft_dask.FrameWriter.finish
-    monkeypatch.setattr(
-        kraft_dask.FrameWriter, "finish", lambda x: (finish(x), os.truncate("a", 9))
-    )
+    finish = FrameWriter.finish
+    monkeypatch.setattr(FrameWriter, "finish", lambda x: (finish(x), os.truncate("a", 9)))
     with pytest.raises(kraft.KraftError, match="changed while it was read"):
         kraft_dask.compress("a", "a.kft", blocksize=BLOCK)
     assert list(Path().iterdir()) == [Path("a")]
@@ -124,7 +123,7 @@ def test_a_partition_fetches_only_its_own_ranges(monkeypatch):
     ],
 )
 def test_a_table_is_what_pandas_reads(options, monkeypatch):
-    monkeypatch.setattr(kraft_dask, "_SAMPLE", 999)
+    monkeypatch.setattr(kraft_dask.tables, "_SAMPLE", 999)
     Path("a").write_bytes(TABLE)
     frame = kraft_dask.read_csv([archived(TABLE)] * 2, blocksize=2 * BLOCK, **options)
     expected = pandas.concat([pandas.read_csv("a", **options)] * 2, ignore_index=True)
@@ -133,7 +132,7 @@ def test_a_table_is_what_pandas_reads(options, monkeypatch):
 
 
 def test_a_partition_does_not_guess_anew_from_its_own_first_row(monkeypatch):
-    monkeypatch.setattr(kraft_dask, "_SAMPLE", 999)
+    monkeypatch.setattr(kraft_dask.tables, "_SAMPLE", 999)
     start = kraft.compress(b"a,day\n" + b"1,13/01/2024\n" * 99 + b"1,13/01/2024")
     Path("a.kft").write_bytes(start + kraft.compress(b"\n2,01/02/2024\n"))
     with pytest.warns(UserWarning, match="dayfirst"):
@@ -157,7 +156,7 @@ def test_mirrored_folders_are_as_private_and_a_pipe_is_not_taken_for_empty():
 
 
 def test_what_partitions_would_get_wrong_is_an_error(monkeypatch):
-    monkeypatch.setattr(kraft_dask, "_SAMPLE", 999)
+    monkeypatch.setattr(kraft_dask.tables, "_SAMPLE", 999)
     quoted = b"a,b\n1,x\n" + b"2,y\n" * 999 + b'3,"' + b"4,z\n" * BLOCK + b'"\n'
     for data in quoted, TABLE + b"x,y,1,,\n":
         with pytest.raises(ValueError, match=r"dtype=.*blocksize=None"):

@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError
 import pytest
 
 from kraft.support import workers
-from kraft.support.workers import OrderedPool
+from kraft.support.workers import OrderedPool, spread
 
 
 def run_all(pool, tasks, memory=0, budget=0):
@@ -108,3 +108,69 @@ def test_running_all_tasks_gives_the_last_to_the_caller():
     threads = OrderedPool(2).run_all(threading.current_thread for _ in range(3))
     assert [each is threading.current_thread() for each in threads] == [False, False, True]
     assert OrderedPool(2).run_all([]) == []
+
+
+def in_a_task(pool, task, memory=10, budget=1000):
+    return [*pool.submit(task, memory, budget, here=True), *pool.drain()][0]
+
+
+def test_items_stay_in_the_caller_outside_a_pool_and_the_largest_start_first():
+    seen = []
+    results = spread(lambda x: seen.append(x) or threading.get_ident(), [1, 3, 2], 0, size=abs)
+    assert (seen, results) == ([3, 2, 1], [threading.get_ident()] * 3)
+
+
+@pytest.mark.parametrize(("threads", "budget", "most"), [(3, 1000, 3), (8, 25, 2), (8, 15, 1)])
+def test_threads_and_memory_bound_the_items_that_run_together(threads, budget, most):
+    running, counts, full = [], [], threading.Event()
+
+    def negate(item):
+        running.append(None)
+        if len(running) >= most:
+            full.set()
+        full.wait(30)
+        time.sleep(0.002)  # Time for one item too many to start.
+        counts.append(len(running))
+        running.pop()
+        return -item
+
+    def nested():
+        return spread(lambda row: spread(negate, row, 10), [[1, 2, 3], [4, 5], [6, 7, 8]], 10)
+
+    pool = OrderedPool(threads)
+    for _ in range(2):  # The first run gives back all that it took.
+        counts.clear()
+        full.clear()
+        assert in_a_task(pool, nested, 10, budget) == [[-1, -2, -3], [-4, -5], [-6, -7, -8]]
+        assert max(counts) == most
+
+
+def test_the_error_of_the_first_item_wins_though_it_comes_last():
+    second_failed = threading.Event()
+
+    def fail(error):
+        if error is KeyError:
+            second_failed.wait(30)
+        second_failed.set()
+        raise error
+
+    with pytest.raises(KeyError):
+        in_a_task(OrderedPool(2), lambda: spread(fail, [KeyError, OSError, EOFError], 0))
+
+
+def test_ctrl_c_stops_the_helpers():
+    pool, started, stopped = OrderedPool(2), threading.Event(), threading.Event()
+
+    def work(_):
+        if threading.current_thread() is threading.main_thread():
+            started.wait(30)
+            raise KeyboardInterrupt
+        started.set()
+        with pytest.raises(CancelledError):
+            while True:
+                pool.check()
+        stopped.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        in_a_task(pool, lambda: spread(work, [1, 2], 0))
+    assert stopped.wait(30)

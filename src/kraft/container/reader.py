@@ -17,7 +17,7 @@ from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
 from kraft.errors import CorruptError, KraftError, NotKraftError, TruncatedError
 from kraft.models.lz77 import Matches
-from kraft.models.piece import Bytes, Progress, no_progress
+from kraft.models.piece import Bytes, Progress, no_progress, scaled
 from kraft.models.table import Unnest, too_deep
 from kraft.support.workers import OrderedPool
 
@@ -76,14 +76,11 @@ class BlockDecoder:
     @np.errstate(all="ignore")
     def decode(self, block: StoredBlock) -> DecodedBlock:
         """Run the models here. Progress is counted in stored bytes."""
-        unreported = 0  # A slow model's steps can each be less than one stored byte.
+        progress = scaled(self._progress, max(block.head.size, 1), block.head.body_length)
 
         def report(done: int) -> None:
-            nonlocal unreported
             self.pool.check()
-            scaled = unreported + done * block.head.body_length
-            stored, unreported = divmod(scaled, max(block.head.size, 1))
-            self._progress(stored)
+            progress(done)
 
         return DecodedBlock(block, block.literals(report), block.matches(report))
 

@@ -70,7 +70,7 @@ class _Output:
 def _decode_intact(
     source: FileInput, frame: FoundFrame, decoder: BlockDecoder, resources: Resources
 ) -> Generator[DecodedBlock | None, None, None]:
-    pool: OrderedPool[DecodedBlock | None] = OrderedPool(resources.threads)
+    pool: OrderedPool[DecodedBlock | None] = OrderedPool(resources.threads, resources.turns)
     try:
         for _, found in sorted(frame.blocks.items()):
             source.seek(found.offset)

@@ -66,7 +66,8 @@ class Seeker:
     def _short_part(self, decoder: BlockDecoder, start: int, length: int) -> tuple[int, Bytes]:
         """Bytes that the checks of literals and of stored records vouch for, as in a salvage."""
         number = self.map.locate(start)
-        block = self._cache.get(number) or decoder.decode(decoder.admit(self._read(number)))
+        cached = self._cache.get(number)
+        [block] = [cached] if cached else decoder.decode_all([self._read(number)])
         self._remember(number, block)
         block_start = self.map.entries[number].start
         if not len(block.matches):

@@ -10,6 +10,7 @@ from kraft.models.mixing import codec as mixing
 from kraft.models.mixing.engine import memory_needed
 from kraft.models.piece import Bytes, Codec, Piece, Progress
 from kraft.models.spans import Span, joined, runs, size_of, stored
+from kraft.support.workers import spread
 
 _BYTES_PER_SPAN = 4
 
@@ -84,9 +85,12 @@ def encode_mixed(data: Bytes, level: Level, progress: Progress) -> list[Piece]:
     noise, groups = survey(data)
     chosen = _choose_for_each(data, groups, level)
     pieces = _noisy_pieces(data, noise, chosen.pop(NEAR_NOISE, None), level, progress)
-    return pieces + [
-        _mixed(data, group, choice, level, progress) for choice, group in chosen.items()
-    ]
+    return pieces + spread(
+        lambda choice: _mixed(data, chosen[choice], choice, level, progress),
+        list(chosen),
+        mixing_memory(level, len(data)),
+        lambda choice: chosen[choice].chunks.sum(),
+    )
 
 
 @functools.lru_cache(256)

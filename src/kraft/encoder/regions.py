@@ -10,12 +10,13 @@ from kraft.encoder.levels import Level
 from kraft.encoder.pieces import encoding_memory
 from kraft.formats.cutter import mostly_typed
 from kraft.formats.numbers import Numbers
-from kraft.formats.packed import batch_memory
+from kraft.formats.packed import Packed, batch_memory
 from kraft.formats.rasters import Raster
 from kraft.formats.regions import Job, Region
 from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes, EncodePieces, Piece, silenced
 from kraft.models.spans import coded_size, gaps_between, joined, placed, runs, size_of, stored
+from kraft.support.workers import NESTED_MEMORY, spread
 
 # No rival could save enough of a shorter payload to be worth the time that it takes to start.
 _SHORT_ENOUGH = 64
@@ -120,18 +121,25 @@ def _shortest(
     return [piece] if best[0].payload is piece.payload else placed(best, piece.spans)
 
 
+def _of_one_kind(data: Bytes, regions: list[Region], job: Job) -> list[tuple[Piece, Region]]:
+    """The pieces of regions of one class, each with its first region."""
+    kind, starts, found = type(regions[0]), [each.start for each in regions], []
+    for piece in kind.encode_all(regions, data, job):
+        found.append((piece, regions[bisect.bisect(starts, piece.spans[0][0]) - 1]))
+        job.progress(0 if kind.reports_progress else size_of(piece.spans))
+    return found
+
+
 def _by_own_models(
     data: Bytes, regions: list[Region], job: Job, level: Level, plain: EncodePieces
 ) -> list[Piece]:
     by_kind = defaultdict(list)
     for region in regions:
         by_kind[type(region)].append(region)
-    found: list[tuple[Piece, Region]] = []
-    for kind, own in by_kind.items():
-        starts = [each.start for each in own]
-        for piece in kind.encode_all(own, data, job):
-            found.append((piece, own[bisect.bisect(starts, piece.spans[0][0]) - 1]))
-            job.progress(0 if kind.reports_progress else size_of(piece.spans))
+    nested = NESTED_MEMORY * any(isinstance(each, Packed) for each in regions)
+    memory = max([batch_memory(regions), *(each.memory() for each in regions)]) + nested
+    kinds = spread(lambda own: _of_one_kind(data, own, job), list(by_kind.values()), memory)
+    found = [each for own in kinds for each in own]
     # The longest payloads come first, since the last hundredth is not worth the rivals' time.
     pieces, done, left = [], 0, sum(len(piece.payload) for piece, _ in found)
     for piece, first in sorted(found, key=lambda each: -len(each[0].payload)):

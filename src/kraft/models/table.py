@@ -15,6 +15,7 @@ from kraft.models.piece import Bytes, OutsideModel, Piece, Progress
 from kraft.models.registry import FAMILIES, MAX_SPANS, TRANSFORMS
 from kraft.models.spans import Span, joined, scatter, size_of
 from kraft.support.wire import Fields, varints
+from kraft.support.workers import NESTED_MEMORY, spread
 
 _MAX_CODEC = (1 << 32) - 1
 _MAX_DEPTH = 2
@@ -160,20 +161,32 @@ class StoredPieces:
         self._spans_left -= len(spans)
         return StoredPiece(codec, spans, fields.sized("a payload"), self._depth)
 
+    @functools.cached_property
+    def _most_memory(self) -> int:
+        return max((each.memory() for each in self.pieces), default=0)
+
     def memory(self) -> int:
-        """The most bytes that `decode` allocates."""
-        return max((each.memory() for each in self.pieces), default=0) + self.size
+        """The most bytes that `decode` allocates on one thread."""
+        return self._most_memory + self.size
 
     def decode(self, context: Context) -> Bytes:
         """The bytes, in `context.out` if there is one."""
         if len(self.pieces) == 1 and context.out is None:
             return self.pieces[0].decode(context)
         whole = np.empty(self.size, np.uint8) if context.out is None else context.out
-        for piece in self.pieces:
+
+        def fill(piece: StoredPiece) -> None:
             place = whole[slice(*piece.spans[0])] if len(piece.spans) == 1 else None
             decoded = piece.decode(dataclasses.replace(context, out=place))
             if decoded is not place:
                 scatter(whole, piece.spans, decoded)
+
+        if context.model:  # It runs all threads itself.
+            for piece in self.pieces:
+                fill(piece)
+        else:
+            nested = NESTED_MEMORY * any(each.codec in TRANSFORMS for each in self.pieces)
+            spread(fill, self.pieces, self._most_memory + nested, lambda each: len(each.payload))
         return whole
 
     def costs(self, data: Bytes, context: Context) -> list[Costs]:

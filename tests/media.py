@@ -2,6 +2,7 @@
 
 import functools
 import struct
+import zlib
 
 import numpy as np
 from pictures import photo
@@ -73,8 +74,11 @@ def tga(pixels):
     return header + b"id" + pixels[::-1, :, ::-1].tobytes()
 
 
-def tiff(pages, order="<", big=False, stack=False):
-    """Two strips a page, and then its directory. A stack has all directories but one at its end."""
+def tiff(pages, order="<", big=False, stack=False, tile=0):
+    """Two strips a page, and then its directory. A stack has all directories but one at its end.
+
+    With the size of a `tile`, which must divide the page's, there are tiles in place of strips.
+    """
     word, counter = ("Q", "Q") if big else ("I", "H")
     size = struct.calcsize(word)
     file = bytearray(b"II" if order == "<" else b"MM")
@@ -82,14 +86,22 @@ def tiff(pages, order="<", big=False, stack=False):
     link, starts = len(file), []
     file += bytes(size)
 
+    def parts(page):
+        bands = np.split(page, len(page) // tile if tile else [len(page) // 2])
+        return [x for band in bands for x in np.hsplit(band, page.shape[1] // tile if tile else 1)]
+
     def add_directory(page, start):
         nonlocal link
-        (_, width, channels), half = page.shape, page[: len(page) // 2].nbytes
+        _, width, channels = page.shape
         tags = {256: width, 257: len(page), 258: 8 * page.itemsize, 259: 1, 277: channels}
         tags[339] = 1 + "uif".index(page.dtype.kind)
+        tags |= {322: tile, 323: tile} if tile else {}
+        sizes = [each.nbytes for each in parts(page)]
+        count, starts = len(sizes), start + np.cumsum([0, *sizes[:-1]])
         entries = [(tag, 1, value) for tag, value in tags.items()]
-        entries += (273, 2, len(file)), (279, 2, len(file) + 2 * size)
-        file.extend(struct.pack(f"{order}4{word}", start, start + half, half, page.nbytes - half))
+        entries += [(324 if tile else 273, count, len(file))]
+        entries += [(325 if tile else 279, count, len(file) + count * size)]
+        file.extend(struct.pack(f"{order}{2 * count}{word}", *starts, *sizes))
         struct.pack_into(order + word, file, link, len(file))
         file.extend(struct.pack(order + counter, len(entries)))
         for tag, count, value in sorted(entries):
@@ -102,7 +114,9 @@ def tiff(pages, order="<", big=False, stack=False):
         file += bytes(512 - len(file))
     for page in pages:
         starts.append(len(file))
-        file += page.astype(page.dtype.newbyteorder(order)).tobytes()
+        file += b"".join(
+            map(np.ndarray.tobytes, parts(page.astype(page.dtype.newbyteorder(order))))
+        )
         if not stack:
             add_directory(page, starts[-1])
     for page, start in zip(pages[1:], starts[1:], strict=True) if stack else ():
@@ -110,7 +124,7 @@ def tiff(pages, order="<", big=False, stack=False):
     return bytes(file)
 
 
-def dicom(pixels, syntax=b"1.2.840.10008.1.2.1\0", planar=False):
+def dicom(pixels, syntax=b"1.2.840.10008.1.2.1\0", planar=False, half_chroma=False):
     """With an icon of another width, in a sequence that has no length."""
     order = ">" if syntax.endswith(b".2.2\0") else "<"
 
@@ -132,14 +146,20 @@ def dicom(pixels, syntax=b"1.2.840.10008.1.2.1\0", planar=False):
     pixels = pixels.transpose(2, 0, 1) if planar else pixels
     icon = image({0x11: 3}) + element(0x7FE0, 0x10, b"OW", bytes(6))
     item = element(0xFFFE, 0xE000, b"", icon, 2**32 - 1) + element(0xFFFE, 0xE00D, b"", b"")
-    return b"".join(
-        [
-            bytes(128) + b"DICM" + element(2, 0x10, b"UI", syntax),
-            image(numbers | {0x103: pixels.dtype.kind == "i"}),
-            element(0x88, 0x200, b"SQ", item + element(0xFFFE, 0xE0DD, b"", b""), 2**32 - 1),
-            element(0x7FE0, 0x10, b"OW", pixels.astype(pixels.dtype.newbyteorder(order)).tobytes()),
-        ]
-    )
+    elements = [
+        element(8, 8, b"CS", b"ORIGINAL") + element(8, 0x16, b"UI", b"1.2\0"),
+        element(0x28, 4, b"CS", b"YBR_FULL_422") * half_chroma,
+        image(
+            numbers
+            | {0x103: pixels.dtype.kind == "i"}
+            | ({2: 3, 0x11: 2 * width} if half_chroma else {})
+        ),
+        element(0x88, 0x200, b"SQ", item + element(0xFFFE, 0xE0DD, b"", b""), 2**32 - 1),
+        element(0x7FE0, 0x10, b"OW", pixels.astype(pixels.dtype.newbyteorder(order)).tobytes()),
+    ]
+    start = bytes(128) + b"DICM" + element(2, 0x10, b"UI", syntax)
+    body = b"".join(elements)
+    return start + (zlib.compress(body, wbits=-15) if syntax.endswith(b".99") else body)
 
 
 def q4_0(weights):
@@ -200,6 +220,7 @@ def small_files():
         "tga": [tga(colour), tga(colour[..., :1])],
         "tiff": [
             tiff([colour, deep]),
+            tiff([colour[:, :12]], tile=4),
             tiff([deep] * 3, ">", stack=True),
             tiff([deep.astype("f4")] * 2, big=True),
         ],

@@ -14,11 +14,12 @@ from PIL import Image
 from weights import bytes_by_codec, matrix, safetensors, tar_of
 
 import kraft
+from kraft.formats import rasters
 from kraft.models.arrays.adaptive import Adaptive
 from kraft.models.piece import Codec
 
 COLOUR, DEEP = photo(90, 121).astype("u1"), photo(90, 120, 1, 16).astype("u2")
-GREY = COLOUR[..., :1].copy()
+GREY, PAIRS = COLOUR[..., :1].copy(), COLOUR[..., [0, 0, 1, 2]]
 WEIGHTS = matrix(128, 256)
 
 
@@ -42,6 +43,9 @@ IMAGES = {
     "TIFF, big-endian": (media.tiff([DEEP], ">"), DEEP),
     "BigTIFF of three pages": (media.tiff(np.split(COLOUR, 3), big=True), COLOUR),
     "a TIFF stack": (media.tiff(np.split(DEEP, 5), stack=True), DEEP),
+    "TIFF in tiles": (media.tiff([DEEP], tile=10), DEEP),
+    "DICOM, 4:2:2": (media.dicom(PAIRS, half_chroma=True), PAIRS),
+    "DICOM without a preamble": (media.dicom(DEEP)[160:], DEEP),
     "DICOM": (media.dicom(COLOUR), COLOUR),
     "DICOM, planar": (media.dicom(COLOUR, planar=True), COLOUR),
     "DICOM, implicit": (media.dicom(DEEP, b"1.2.840.10008.1.2\0"), DEEP),
@@ -54,6 +58,19 @@ def test_an_image_file_costs_what_its_pixels_do(name):
     file, pixels = IMAGES[name]
     header = len(file) - pixels.nbytes
     assert len(compressed(file)) < 1.02 * len(kraft.compress_image(pixels)) + min(header, 600) + 20
+
+
+@pytest.mark.parametrize("level", [1, 6])
+@pytest.mark.parametrize("limit", [500, 2500, 5000])
+def test_tiles_are_restored_whichever_fit_in_a_region(monkeypatch, limit, level):
+    monkeypatch.setattr(rasters, "_STRIP_BYTES", limit)
+    file = media.tiff([DEEP], tile=10)
+    assert len(compressed(file, level)) < len(file)
+
+
+def test_a_deflated_dicom_file_costs_what_a_plain_one_does():
+    file = media.dicom(COLOUR, b"1.2.840.10008.1.2.1.99")
+    assert len(compressed(file)) < len(compressed(media.dicom(COLOUR))) + 100
 
 
 def test_a_tiff_of_floats_goes_to_the_array_model():

@@ -21,6 +21,8 @@ NO_PIXEL_MODEL = -1
 """The effort at which pixels go to the array model, which decodes far faster."""
 # A strip is a task for a thread, and each learns anew.
 _STRIP_BYTES = 8 << 20
+_MOST_ABREAST = 64
+"""A record has at most so many fields."""
 _MODEL_MEMORY = 64 << 20
 _SAMPLES = {
     "|b1": Sample.U8,
@@ -120,19 +122,25 @@ class _Padded(Raster):
 
 
 @dataclass(frozen=True)
-class _Planar(Raster):
-    """Each channel is a plane of its own. They are woven into pixels, to predict each other."""
+class _Scattered(Raster):
+    """Planes or tiles, which are put in the order of an image so that they predict each other."""
 
+    steps: tuple[tuple[list[int], bool], ...]
+    """For each rearrangement, the widths of its fields and whether it weaves them."""
     may_hold_images: ClassVar[bool] = False
 
     @classmethod
     def encode_all(cls, regions: Sequence[Self], data: Bytes, job: Job) -> Iterator[Piece]:
         fast = job.pixel_effort == NO_PIXEL_MODEL
         for each in cls.worth_arrays(regions, job.level) if fast else regions:
-            widths = [each.dtype.itemsize] * each.layout.channels
-            pixels = fields.rearranged(data[each.start : each.stop], widths, weave=True)
-            payload = fields.pack(widths, _covering(pixels, [each.layout], job), woven=True)
-            yield Piece(Codec.FIELDS, [(each.start, each.stop)], payload)
+            pixels = data[each.start : each.stop]
+            for widths, weave in each.steps:
+                pixels = fields.rearranged(pixels, widths, weave=weave)
+            pieces = _covering(pixels, [each.layout], job)
+            for widths, weave in reversed(each.steps):
+                payload = fields.pack(widths, pieces, woven=weave)
+                pieces = [Piece(Codec.FIELDS, [(0, len(pixels))], payload)]
+            yield dataclasses.replace(pieces[0], spans=[(each.start, each.stop)])
 
 
 def _covering(data: Bytes, layouts: list[Layout], job: Job, *others: Piece) -> list[Piece]:
@@ -160,6 +168,27 @@ def strips(start: int, layout: Layout, padding: int = 0) -> Iterator[Raster]:
         yield _Padded(*span, own, padding) if padding else Raster(*span, own)
 
 
+def _tiled(start: int, tall: Layout, tile_height: int, across: int) -> Iterator[Raster]:
+    """The regions of tiles that lie below each other in `tall`, and `across` abreast in the image.
+
+    Taking rows of tiles apart leaves whole columns of them, whose rows are then woven together.
+    """
+    row = tall.size // tall.height
+    tile = row * tile_height
+    across = min(across, _MOST_ABREAST, _STRIP_BYTES // tile)
+    bands = tall.size // (across * tile) if across > 1 else 0
+    steps = ([tile] * across, False), ([row] * across, True)
+    count = -(-bands * across * tile // _STRIP_BYTES)
+    for index in range(count):
+        top, bottom = bands * index // count, bands * (index + 1) // count
+        own = dataclasses.replace(
+            tall, height=(bottom - top) * tile_height, width=across * tall.width
+        )
+        yield _Scattered(start, start := start + own.size, own, steps)
+    rest = tall.height - bands * across * tile_height
+    yield from strips(start, dataclasses.replace(tall, height=rest)) if rest else ()
+
+
 def image(
     member: Member,
     start: int,
@@ -170,11 +199,13 @@ def image(
     padding: int = 0,
     blue_first: bool = False,
     planar: bool = False,
+    tiles: tuple[int, int] = (0, 0),
 ) -> Parser[int]:
     """The regions of as many rows as `member` holds, and their end, or 0 if there are none.
 
     A sample has `bits`, and NumPy's `letters` for its order and kind. Rows start at whole bytes.
-    The planes of a `planar` image that no region can hold are taken as one tall image.
+    The planes of a `planar` image that no region can hold are taken as one tall image. So are
+    `tiles`, which come with their height and with how many of them make a row.
     """
     height, width, channels = shape
     if planar and channels > 1:
@@ -183,7 +214,7 @@ def image(
             layout_of(np.dtype(f"{letters[0]}u{bits // 8}"), shape) if bits in (8, 16) else None
         )
         if layout and 0 < size <= min(LONGEST, member.stop - start):
-            yield _Planar(start, start + size, layout)
+            yield _Scattered(start, start + size, layout, (([bits // 8] * channels, True),))
             return start + size
         shape = height, width, channels = height * channels, width, 1
     row = -(-width * channels * bits // 8)
@@ -196,8 +227,10 @@ def image(
     whole = bits in (16, 32, 64) or (bits == 8 and letters[1] != "f")
     dtype = np.dtype(f"{letters}{bits // 8}" if whole else "u1")
     shape = (height, width, channels) if whole else (height, row, 1)
-    if layout := layout_of(dtype, shape):
-        yield from strips(start, dataclasses.replace(layout, blue_first=blue_first), padding)
-    else:
+    if not (layout := layout_of(dtype, shape)):
         yield from grids(start, dtype, shape)
+    elif min(tiles) > 0:
+        yield from _tiled(start, layout, *tiles)
+    else:
+        yield from strips(start, dataclasses.replace(layout, blue_first=blue_first), padding)
     return start + height * (row + padding)

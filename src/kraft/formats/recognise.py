@@ -44,7 +44,7 @@ FORMATS: dict[str, Callable[[bytes], object]] = {
     "wav": _starts(rb"(RIFF|RIFX|RF64|BW64).{4}WAVE"),
     "aiff": _starts(rb"FORM.{4}AIF[FC]"),
     "bmp": _starts(rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0"),
-    "dicom": _starts(rb".{128}DICM"),
+    "dicom": _starts(rb".{128}DICM|\x08\0[\0-\x16]\0([A-Z]{2}|.\0\0\0).{2,66}\x08\0[\1-\x23]\0"),
     "tiff": _starts(rb"II[*+]\0|MM\0[*+]"),
     # These two have no signature, only a few values in their first fields.
     "onnx": _starts(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]"),

@@ -15,17 +15,10 @@ from numpy.typing import NDArray
 from kraft.formats.rasters import image
 from kraft.formats.regions import LONGEST, Member, Parser, Recogniser
 
-_WIDTH, _BITS, _COMPRESSION, _SAMPLES, _PLANAR, _TILE_WIDTH, _KIND = (
-    256,
-    258,
-    259,
-    277,
-    284,
-    322,
-    339,
-)
+_WIDTH, _BITS, _COMPRESSION, _SAMPLES, _PLANAR, _KIND = _FORM = 256, 258, 259, 277, 284, 339
+_TILE_WIDTH, _TILE_HEIGHT = 322, 323
 _STRIPS, _TILES = (273, 279), (324, 325)
-_WANTED = {_WIDTH, _BITS, _COMPRESSION, _SAMPLES, _PLANAR, _TILE_WIDTH, _KIND, *_STRIPS, *_TILES}
+_WANTED = {*_FORM, _TILE_WIDTH, _TILE_HEIGHT, *_STRIPS, *_TILES}
 _INTEGERS = {1: "u1", 3: "u2", 4: "u4", 16: "u8"}
 _KINDS = {2: "i", 3: "f"}
 _FIRST_WINDOW, _MOST_ENTRIES, _SMALLEST_RUN = 1 << 14, 1 << 10, 64
@@ -47,6 +40,17 @@ class _Run(NamedTuple):
     bits: int
     kind: str
     planar: bool
+    tiles: tuple[int, int]
+
+    def regions(self, member: Member, order: str) -> Parser[int]:
+        row = -(-self.width * self.channels * self.bits // 8)
+        start, shape = (
+            member.start + self.start,
+            (self.size // (row or 1), self.width, self.channels),
+        )
+        return image(
+            member, start, shape, self.bits, order + self.kind, planar=self.planar, tiles=self.tiles
+        )
 
 
 @dataclass
@@ -98,6 +102,7 @@ def _runs(tags: dict[int, NDArray[np.int64]]) -> Iterator[_Run]:
     if number(_COMPRESSION) != 1 or not 0 < len(starts) == len(sizes):
         return
     width = number(_TILE_WIDTH if tiled else _WIDTH)
+    tiles = number(_TILE_HEIGHT) * tiled, -(-number(_WIDTH) // (width or 1))
     planar, kind = number(_PLANAR) != 1, _KINDS.get(number(_KIND), "u")
     firsts = np.flatnonzero(np.append(True, starts[1:] != starts[:-1] + sizes[:-1]))
     totals = np.add.reduceat(sizes, firsts)
@@ -105,7 +110,7 @@ def _runs(tags: dict[int, NDArray[np.int64]]) -> Iterator[_Run]:
     channels = 1 if planar and len(firsts) > 1 else number(_SAMPLES)
     large = totals >= _SMALLEST_RUN
     for start, size in zip(starts[firsts[large]].tolist(), totals[large].tolist(), strict=True):
-        yield _Run(start, size, width, channels, number(_BITS), kind, planar)
+        yield _Run(start, size, width, channels, number(_BITS), kind, planar, tiles)
 
 
 def _pages(window: _Window, offset: int) -> tuple[list[_Run], int, int]:
@@ -138,19 +143,7 @@ def parse(member: Member, recognise: Recogniser) -> Parser[int]:
         before = position
         for run in [_with_stack(runs[0], offset)] if len(runs) == 1 else sorted(runs):
             if run.start >= position:
-                shape = (
-                    run.size // (-(-run.width * run.channels * run.bits // 8) or 1),
-                    run.width,
-                    run.channels,
-                )
-                end = yield from image(
-                    member,
-                    member.start + run.start,
-                    shape,
-                    run.bits,
-                    order + run.kind,
-                    planar=run.planar,
-                )
+                end = yield from run.regions(member, order)
                 position = max(end - member.start, position)
         if not 0 < wanted - position <= LONGEST or (position == before and len(data) < count):
             break

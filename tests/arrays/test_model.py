@@ -3,9 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kraft.errors import KraftError
-from kraft.models.arrays import choices, codec, header, mapping_steps
+from kraft.errors import CorruptError, KraftError
+from kraft.jit.transposes import transpose
+from kraft.models.arrays import bits, choices, codec, header, lists, mapping_steps
+from kraft.models.arrays.entropy import entropy
 from kraft.models.arrays.prediction import Predictor, Stage
+from kraft.support.wire import Fields, varints
 
 
 def bits_each(array, level=6):
@@ -128,14 +131,14 @@ def test_slabs_end_between_rows_and_report_progress(monkeypatch):
 
 @pytest.mark.parametrize("knee", range(1, 32))
 def test_every_half_float_survives_every_scale_in_order(knee):
-    bits = np.arange(-(1 << 15), 1 << 15)
-    levels, (dropped, restored) = bits.copy(), np.empty((2, len(bits)), np.uint8)
+    halves = np.arange(-(1 << 15), 1 << 15)
+    levels, (dropped, restored) = halves.copy(), np.empty((2, len(halves)), np.uint8)
     mapping_steps.measure_floats(dropped, levels, 15, 10, knee)
     mapping_steps.flatten_floats(levels, 15, 10, knee)
-    assert (np.diff(levels[bits >= 0x400]) >= 0).all()
+    assert (np.diff(levels[halves >= 0x400]) >= 0).all()
     mapping_steps.raise_floats(levels, restored, 15, 10, knee)
     assert (restored == dropped).all()
-    assert (levels | bits & (1 << dropped.astype(int)) - 1 == bits).all()
+    assert (levels | halves & (1 << dropped.astype(int)) - 1 == halves).all()
 
 
 def wrapped(number):
@@ -160,6 +163,64 @@ def test_prediction_matches_its_plain_definition(seed, distances, shift):
     assert values.tolist() == expected
     predictor.add(values, np.zeros(100, bool))
     assert values.tolist() == plain
+
+
+@pytest.mark.parametrize("reach", [1, 20])
+@pytest.mark.parametrize(
+    "taps", [(), ((1, 1), (2, -1)), ((1, -1), (20, 1)), ((20, 1), (21, -1)), ((1, -1), (2, 0))]
+)
+def test_plain_differences_are_undone_around_missing_values(taps, reach):
+    random = np.random.default_rng(6)
+    values, missing = random.integers(-(2**63), 2**63, 300), np.zeros(300, bool)
+    missing[[0, 50, 51, 299, *range(100, 140)]] = True
+    predictor, residuals = Predictor(7, (Stage(21, taps),), reach), values.copy()
+    predictor.fill(values, missing)
+    assert values[50] == wrapped(
+        int(values[49]) + (wrapped(int(values[50 - reach]) - int(values[49])) >> 1)
+    )
+    predictor.subtract(residuals, missing)
+    residuals[missing] = 0
+    predictor.add(residuals, missing)
+    assert (residuals == values).all()
+
+
+@pytest.mark.parametrize("widest", [0, 3, 14, 15, 28, 29, 31, 32, 56, 63])
+def test_low_bits_are_packed_from_the_lowest_up(widest):
+    random = np.random.default_rng(widest)
+    values = random.integers(-(2**63), 2**63, 203)
+    widths = np.minimum(random.integers(0, 2 * widest + 1, 203), widest).astype(np.uint8)
+    widths[:16], widths[48:80] = widest, 0
+    low, number = values & (1 << widths.astype(int)) - 1, 0
+    for value, width in zip(low[::-1].tolist(), widths[::-1].tolist(), strict=True):
+        number = number << width | value
+    expected = number.to_bytes(-(-int(widths.sum()) // 8), "little")
+    assert bits.pack_low_bits(values, widths) == varints(len(expected)) + expected
+    bits.restore_low_bits(restored := values - low, widths, memoryview(expected))
+    assert (restored == values).all()
+
+
+def test_a_list_holds_the_varints_of_its_steps():
+    values = np.array([0, -1, 63, 2**63 - 1, -(2**63), 0, 300])
+    stored = bits.signed_varints(*np.diff(values, prepend=0).tolist())
+    assert lists.write_list(values) == stored
+    assert (lists.read_list(fields := Fields(stored + b"x"), 7) == values).all()
+    assert fields.remaining == 1
+    for unsound in stored[:-1], varints(1 << 64) + stored:
+        with pytest.raises(CorruptError, match="list"):
+            lists.read_list(Fields(unsound), 7)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (16, 5), (5, 16), (16, 16), (37, 32), (64, 101)])
+def test_tokens_are_dealt_to_lanes_by_transposing(shape):
+    matrix = np.arange(np.prod(shape), dtype=np.int16)
+    transpose(dealt := np.empty_like(matrix), matrix, shape[0])
+    assert (dealt == matrix.reshape(shape).T.ravel()).all()
+
+
+def test_the_quick_entropy_is_near_the_exact_one():
+    assert entropy(np.array([2, 2, 2, 0, 1, 1])) == pytest.approx(8 * 2.25, abs=1e-4)
+    assert entropy(np.array([999_997, 3])) == pytest.approx(59.368, abs=0.2)
+    assert entropy(np.arange(1, 100)) == pytest.approx(31_471.14, rel=1e-5)
 
 
 def awkward_array(random):

@@ -1,6 +1,6 @@
 """Compress and decompress NumPy arrays. The frame holds a .npy file."""
 
-import contextlib
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from kraft.api.buffers import ReadableBuffer, byte_view, within_memory
 from kraft.api.models import ModelSource, resolve_model
 from kraft.container.frames import read_records
-from kraft.container.reader import decode_records
+from kraft.container.reader import decode_into
 from kraft.container.records import Buffer
 from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
@@ -106,10 +106,13 @@ def write_array(
     """A frame that holds `header`, and then the elements in C order."""
     stored: list[Buffer] = []
     writer = FrameWriter(stored.append, level, resources, parser=parser)
-    writer.write(memoryview(header))
-    for part in _parts(array) if array.nbytes else ():
-        writer.write(part)
-    writer.finish()
+    parts = itertools.chain([memoryview(header)], _parts(array) if array.nbytes else ())
+    if array.nbytes < _PART_BYTES:  # The writer's buffer for a whole block is slow to touch first.
+        writer.finish(memoryview(b"".join(parts)))
+    else:
+        for part in parts:
+            writer.write(part)
+        writer.finish()
     return b"".join(stored)
 
 
@@ -143,14 +146,7 @@ def _restore(blob: ReadableBuffer, resources: Resources) -> Bytes:
     records = list(read_records(MemoryInput(byte_view(blob)).read))
     size = sum(record.head.size for record in records)
     resources.require(size, "the array", "raise the limit, or restore it to a file with kraft -d")
-    content, position = np.empty(size, np.uint8), 0
-    with contextlib.closing(decode_records(records, resources)) as blocks:
-        for block in blocks:
-            if len(block) == size and block.flags.writeable and block.flags.owndata:
-                content = block
-            else:
-                content[position : position + len(block)] = block
-            position += len(block)
+    decode_into(content := np.empty(size, np.uint8), records, resources)
     return content
 
 

@@ -31,7 +31,7 @@ MAX_TABLES = 1 << 10
 MAX_ALPHABET = 1 << 16
 MAX_ENTRIES = 1 << 20
 _SYMBOLS_PER_LANE = 2048  # a lane costs three bytes, so about a hundredth of a bit a symbol
-_STATE = np.dtype("<u4")
+_FIRST_STATES = np.full(LANE_COUNTS[-1], FIRST_STATE, np.uint32)
 
 
 def _checked_indexes(indexes: Values, count: int, tables: int) -> Symbols | None:
@@ -114,9 +114,7 @@ class InterleavedAns:
 
     @functools.cached_property
     def _slots(self) -> Words:
-        slots = np.empty((len(self.sizes), 1 << self.precision), np.uint32)
-        steps.fill_slots(slots, self._entries, self.precision)
-        return slots
+        return slots_of(self)
 
     @functools.cached_property
     def _ranked(self) -> Ranked | None:
@@ -140,8 +138,7 @@ class InterleavedAns:
             lanes = lanes_within(len(flat) / _SYMBOLS_PER_LANE)
         if lanes not in LANE_COUNTS:
             raise ValueError(f"the number of lanes must be one of {LANE_COUNTS}")
-        states = np.full(lanes, FIRST_STATE, np.uint32)
-        buffer = np.empty(2 * len(flat) + states.nbytes + 1, np.uint8)
+        buffer, states = start_payload(len(flat), lanes)
         length = steps.encode_into(
             buffer, states, flat, chosen, self._entries, self.precision, self._ranked
         )
@@ -149,11 +146,7 @@ class InterleavedAns:
             column = np.minimum(flat.astype(np.uint32), self.sizes.shape[1])
             entries = self._entries[0 if chosen is None else chosen, column]
             refuse_symbols(flat, entries >> 16 == 0, "has no slots in its table")
-        end = length + states.nbytes
-        buffer[length:end] = states.astype(_STATE).view(np.uint8)
-        buffer[end] = LANE_COUNTS.index(lanes)
-        buffer.resize(end + 1, refcheck=False)
-        return buffer.data
+        return end_payload(buffer, length, states)
 
     def decode(self, payload: Payload, count: int, indexes: Values = None) -> NDArray[Any]:
         """The `count` symbols of `payload`, as uint8 if they fit and as uint16 otherwise."""
@@ -203,9 +196,16 @@ def read_tables(fields: Fields, most_entries: int = MAX_ENTRIES) -> InterleavedA
         raise CorruptError("a stored table does not add up") from None
 
 
-def kernel_tables(coder: InterleavedAns) -> tuple[Words, Words, int]:
-    """The last three arguments of `interleaved_steps.look_up`."""
-    return coder._slots, coder._entries, coder.precision
+def entries_of(coder: InterleavedAns) -> Words:
+    """`size << 16 | start` for each table and symbol, with a last column of zeros."""
+    return coder._entries
+
+
+def slots_of(coder: InterleavedAns) -> Words:
+    """What `interleaved_steps.look_up` searches."""
+    slots = np.empty((len(coder.sizes), 1 << coder.precision), np.uint32)
+    steps.fill_slots(slots, coder._entries, coder.precision)
+    return slots
 
 
 def _check_shape(rows: Counts) -> None:
@@ -223,7 +223,20 @@ def _check_shape(rows: Counts) -> None:
 
 def lanes_within(limit: float) -> int:
     """The most lanes up to `limit`, between 16 and the 128 that keep a processor busy."""
-    return max((lanes for lanes in LANE_COUNTS[:-1] if lanes <= limit), default=LANE_COUNTS[0])
+    return 1 << min(max(int(limit).bit_length() - 1, 4), 7)
+
+
+def start_payload(count: int, lanes: int) -> tuple[NDArray[np.uint8], Words]:
+    """Room for `count` symbols, and an encoder's first states."""
+    return np.empty(2 * count + 4 * lanes + 1, np.uint8), _FIRST_STATES[:lanes].copy()
+
+
+def end_payload(buffer: NDArray[np.uint8], length: int, states: Words) -> memoryview:
+    """Put the states after `length` bytes of words, and free the rest of `buffer`."""
+    end = length + states.nbytes
+    buffer[length:end], buffer[end] = states.view(np.uint8), LANE_COUNTS.index(len(states))
+    buffer.resize(end + 1, refcheck=False)
+    return buffer.data
 
 
 def read_states(buffer: NDArray[np.uint8]) -> tuple[Words, int]:
@@ -231,13 +244,13 @@ def read_states(buffer: NDArray[np.uint8]) -> tuple[Words, int]:
     if len(buffer) and buffer[-1] < len(LANE_COUNTS):
         cursor = len(buffer) - 1 - 4 * LANE_COUNTS[buffer[-1]]
         if cursor >= 0:
-            return buffer[cursor:-1].view(_STATE).astype(np.uint32), cursor
+            return buffer[cursor:-1].copy().view(np.uint32), cursor
     raise CorruptError("the payload is damaged or cut short: it does not end with its states")
 
 
 def check_end(states: Words, cursor: int) -> None:
     """A sound payload takes a decoder back to where the encoder began."""
-    if cursor or np.count_nonzero(states != FIRST_STATE):
+    if cursor or not _FIRST_STATES.tobytes().startswith(states.data):
         raise CorruptError(
             "the payload is damaged, or it was encoded with another count or other probabilities"
         )

@@ -64,7 +64,8 @@ def _arrangement(
     planes = [dataclasses.replace(column, repeats=channels)]
 
     def cost(tail: Shape, columns: list[Column]) -> float:
-        size = sum(map(len, _write_slab(trial, part + tail, columns, EFFORTS[3])))
+        tried = effort if effort.quick else EFFORTS[3]
+        size = sum(map(len, _write_slab(trial, part + tail, columns, tried)))
         return size - 150 * len(columns) * (1 - 1 / len(parts))  # tables are paid for once
 
     ways: list[tuple[Shape, list[Column]]]
@@ -121,12 +122,13 @@ def _read_slab(fields: Fields, room: Bytes) -> int:
 
 def decode(payload: memoryview, size: int, progress: Progress = no_progress) -> Bytes:
     """The `size` bytes that `payload` holds."""
-    return read(Fields(payload), size, progress)
+    return read(Fields(payload), np.empty(size, np.uint8), progress)
 
 
-def read(fields: Fields, size: int, progress: Progress = no_progress) -> Bytes:
-    data, position = np.empty(size, np.uint8), 0
-    while position < size:
+def read(fields: Fields, data: Bytes, progress: Progress) -> Bytes:
+    """Fill and return `data`."""
+    position = 0
+    while position < len(data):
         done = _read_slab(fields, data[position:])
         position += done
         progress(done)

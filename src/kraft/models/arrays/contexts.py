@@ -12,18 +12,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.coders.interleaved_steps import Words, look_up, pop
-from kraft.jit import f32, f64, i16, i32, inline, kernel, u16, u32, u64
+from kraft.coders.interleaved_steps import Words, look_up, pop, push
+from kraft.jit import f32, f64, i16, i32, inline, kernel, u8, u32
 from kraft.jit.lanes import WIDTH, Vector, convert, load, reinterpret, select, splat, store
+from kraft.jit.moves import gather, lane
 from kraft.jit.permutes import hold, permute
-from kraft.models.arrays.bits import Values
-from kraft.models.arrays.tokens import SKIP, TABLE_BITS, Tokens, magnitude
+from kraft.models.arrays.bits import Mask, Values
+from kraft.models.arrays.entropy import TABLE_BITS, bits_and_variety
+from kraft.models.arrays.tokens import SKIP, Tokens, magnitude
 from kraft.models.piece import Bytes
 from kraft.support.wire import Fields, varints
 
 Floats = NDArray[np.float32]
 Counts = NDArray[np.int32]
-Symbols = NDArray[np.uint16]
 
 LEVELS = 256
 MAX_NEIGHBOURS = 16
@@ -39,8 +40,7 @@ class Reckoner(NamedTuple):
     least: float
     history: Floats  # a ring of rows with a worth for each lane
     trends: Floats  # each lane's moving mean
-    distances: Values
-    weights: Floats
+    neighbours: Values  # a distance and a weight in each row
     trend_weight: float
     trend_rate: float
     floor: float
@@ -92,14 +92,12 @@ class Context:
         else:
             # The sixteenth keeps the moving mean away from subnormal numbers.
             worth, floor, shift = (lowest, detail, 1 / 16), 1.0, _FLOAT_MANTISSA - 1
-        distances, weights = np.array(self.neighbours, np.int64).reshape(-1, 2).T
-        rows = 1 << int(distances.max(initial=1)).bit_length()
+        rows = 1 << max(self.neighbours, default=(1, 0))[0].bit_length()
         return Reckoner(
             *worth,
             np.zeros(rows * lanes, np.float32),
             np.zeros(lanes, np.float32),
-            distances.copy(),
-            weights.astype(np.float32),
+            np.array(self.neighbours, np.int64).reshape(-1, 2),
             float(self.trend_weight),
             2.0**-self.trend_rate,
             floor,
@@ -107,38 +105,22 @@ class Context:
         )
 
 
-def lane_length(count: int, lanes: int) -> int:
-    return -(-count // lanes)
-
-
 @kernel
-def to_lanes(dealt: Tokens, tokens: Tokens, lanes: int) -> None:
-    length = len(tokens) // lanes
-    for first in range(0, lanes, WIDTH):
-        for step in range(length):
-            for lane in range(WIDTH):
-                token = tokens[u64((first + lane) * length + step)]
-                dealt[u64(step * lanes + first + lane)] = token
-
-
-@kernel
-def from_lanes(tokens: Tokens, dealt: Tokens, lanes: int) -> None:
-    length = len(tokens) // lanes
-    for first in range(0, lanes, WIDTH):
-        for step in range(length):
-            for lane in range(WIDTH):
-                token = dealt[u64(step * lanes + first + lane)]
-                tokens[u64((first + lane) * length + step)] = token
+def mark_skips(tokens: Tokens, missing: Mask) -> None:
+    """`SKIP` for each missing value and past the last, and zero for the others."""
+    for index in range(len(missing)):
+        tokens[index] = select(missing[index], SKIP, 0)
+    tokens[len(missing) :] = SKIP
 
 
 @inline
 def _level(reckoner: Reckoner, first: int) -> Vector:
     """Neighbours before the start of a lane are replaced by the token just before this one."""
     lanes, total = len(reckoner.trends), splat(f32(reckoner.floor))
-    for index in range(len(reckoner.distances)):
-        back = reckoner.distances[index] * lanes
+    for index in range(len(reckoner.neighbours)):
+        back = reckoner.neighbours[index, 0] * lanes
         row = first - select(back > first, lanes, back) & len(reckoner.history) - 1
-        total += load(reckoner.history, row) * reckoner.weights[index]
+        total += load(reckoner.history, row) * f32(reckoner.neighbours[index, 1])
     total += load(reckoner.trends, first & lanes - 1) * reckoner.trend_weight
     lowest = reinterpret(splat(f32(reckoner.floor)), u32)
     return min(reinterpret(total, u32) - lowest >> reckoner.shift, LEVELS - 1)
@@ -147,25 +129,63 @@ def _level(reckoner: Reckoner, first: int) -> Vector:
 @inline
 def _remember(reckoner: Reckoner, first: int, symbol: Vector, skip: Vector) -> None:
     """Note sixteen symbols. A missing value counts as the moving mean."""
-    lane = first & len(reckoner.trends) - 1
-    trend = load(reckoner.trends, lane)
+    own = first & len(reckoner.trends) - 1
+    trend = load(reckoner.trends, own)
     size = magnitude(convert(symbol, i32) + reckoner.lowest, reckoner.detail)
     worth = select(skip, trend, size + reckoner.least)
     store(reckoner.history, first & len(reckoner.history) - 1, worth)
-    store(reckoner.trends, lane, trend + (worth - trend) * reckoner.trend_rate)
+    store(reckoner.trends, own, trend + (worth - trend) * reckoner.trend_rate)
+
+
+@inline
+def _symbols(token: Vector, lowest: int, alphabet: int) -> Vector:
+    """Each token's place in the alphabet. `SKIP` lies below any, and comes just past its end."""
+    return min(convert(convert(token, i32) - lowest, u32), alphabet)
 
 
 @kernel
-def find_levels(symbols: Symbols, levels: Symbols, dealt: Tokens, lowest: int, *parts: Any) -> None:
-    """Each token's place in the alphabet, and its level. Missing: symbol 0, level 256."""
+def find_levels(levels: Bytes, dealt: Tokens, lowest: int, *parts: Any) -> None:
     reckoner = Reckoner(*parts)
     for first in range(0, len(dealt), WIDTH):
         token = convert(load(dealt, first), i32)
-        skip = token == SKIP
-        symbol = convert(select(skip, 0, token - lowest), u32)
-        store(symbols, first, convert(symbol, u16))
-        store(levels, first, convert(select(skip, LEVELS, _level(reckoner, first)), u16))
-        _remember(reckoner, first, symbol, skip)
+        store(levels, first, convert(_level(reckoner, first), u8))
+        _remember(reckoner, first, select(token == SKIP, 0, token - lowest), token == SKIP)
+
+
+@kernel
+def count_levels(counts: Counts, flat: Counts, levels: Bytes, dealt: Tokens, lowest: int) -> None:
+    """Count by level and symbol, with a last column for skips. `flat` is `counts` in one row."""
+    columns = counts.shape[1]
+    for first in range(0, len(dealt), WIDTH):
+        places = convert(load(levels, first), u32) * columns
+        places += _symbols(load(dealt, first), lowest, columns - 1)
+        for index in range(WIDTH):
+            flat[lane(places, index)] += 1
+    counts[:, -1] = 0
+
+
+@kernel
+def encode_lanes(
+    buffer: Bytes,
+    states: Words,
+    dealt: Tokens,
+    lowest: int,
+    levels: Bytes,
+    tables: Bytes,
+    entries: Words,
+    precision: int,
+) -> int:
+    """Push all tokens but the skips, and return the bytes written."""
+    held, columns, cursor = hold(tables, 0, LEVELS), entries.shape[1], 0
+    for first in range(len(dealt) - WIDTH, -1, -WIDTH):
+        places = _symbols(load(dealt, first), lowest, columns - 1)
+        if len(entries) > 1:
+            places += permute(held, convert(load(levels, first), u32)) * columns
+        entry, own = gather(entries, places), first & len(states) - 1
+        size = select(entry == 0, 1 << precision, entry >> 16)
+        state, cursor = push(load(states, own), entry & 0xFFFF, size, precision, buffer, cursor)
+        store(states, own, state)
+    return cursor
 
 
 @kernel
@@ -182,51 +202,46 @@ def decode_lanes(
     precision: int,
     *parts: Any,
 ) -> int:
-    """Replace what is not missing in `dealt` by tokens, and return the cursor."""
+    """Replace what is not missing in `dealt` by tokens, and return the cursor.
+
+    `scratch` has a zero for each lane.
+    """
     reckoner = Reckoner(*parts)
-    held = hold(tables, 0, LEVELS)
+    held, chooses = hold(tables, 0, LEVELS), len(entries) > 1
     for row in range(0, len(dealt), len(states)):
         # Short loops let the processor overlap the waits of different lanes.
-        for lane in range(0, len(states), WIDTH):
-            store(scratch, lane, convert(permute(held, _level(reckoner, row + lane)), u32))
-        for lane in range(0, len(states), WIDTH):
-            skip, state = load(dealt, row + lane) == SKIP, load(states, lane)
-            symbol, offset, size = look_up(state, load(scratch, lane), slots, entries, precision)
+        for own in range(0, len(states) * chooses, WIDTH):
+            store(scratch, own, permute(held, _level(reckoner, row + own)))
+        for own in range(0, len(states), WIDTH):
+            skip, state = load(dealt, row + own) == SKIP, load(states, own)
+            table = load(scratch, own)
+            symbol, offset, size = look_up(state, table, slots, entries, precision)
             offset = select(skip, state & (1 << precision) - 1, offset)
             size = select(skip, 1 << precision, size)
             state, cursor = pop(state, offset, size, precision, buffer, cursor)
-            store(states, lane, state)
-            store(scratch, lane, symbol)
-        for lane in range(0, len(states), WIDTH):
-            skip, symbol = load(dealt, row + lane) == SKIP, load(scratch, lane)
-            store(dealt, row + lane, select(skip, SKIP, convert(symbol + lowest, i16)))
-            _remember(reckoner, row + lane, symbol, skip)
+            store(states, own, state)
+            store(dealt, row + own, select(skip, SKIP, convert(symbol + lowest, i16)))
+            if chooses:
+                store(scratch, own, symbol)
+        for own in range(0, len(states) * chooses, WIDTH):
+            _remember(reckoner, row + own, load(scratch, own), load(dealt, row + own) == SKIP)
     return cursor
-
-
-@kernel
-def count_levels(counts: Counts, symbols: Symbols, levels: Symbols) -> None:
-    for index in range(len(symbols)):
-        counts[levels[index], symbols[index]] += 1
 
 
 @inline
 def _table_cost(row: Counts) -> float:
-    mass, bits = 0, 0.0
-    for count in row:
-        if count:
-            mass += count
-            bits += TABLE_BITS - count * math.log2(f64(count))
-    return bits + mass * math.log2(f64(mass)) + 3 * TABLE_BITS if mass else 0.0
+    bits, used = bits_and_variety(row)
+    return bits + (used + 3) * TABLE_BITS if used else 0.0
 
 
 @kernel
-def group_levels(opens: NDArray[np.bool_], counts: Counts, costs: NDArray[np.float64]) -> float:
-    """Mark the levels that start a table, and return the bits of all tables and symbols.
+def group_levels(tables: Bytes, counts: Counts, costs: NDArray[np.float64]) -> float:
+    """Give each level the number of its table, and return the bits of all tables and symbols.
 
     Aligned runs of 2, 4, 8... levels share a table where that costs less than their halves do.
     `counts` is used up.
     """
+    opens = tables  # At first, whether a level starts a table.
     for level in range(LEVELS):
         costs[level] = _table_cost(counts[level])
         opens[level] = costs[level] > 0
@@ -244,17 +259,21 @@ def group_levels(opens: NDArray[np.bool_], counts: Counts, costs: NDArray[np.flo
                 for level in range(left, right + half):
                     opens[level] = level == left
         half *= 2
+    started = 0
+    for level in range(LEVELS):
+        started += opens[level]
+        tables[level] = max(started - 1, 0)
     return f64(costs[0])
 
 
 @kernel
-def add_levels(grouped: Counts, counts: Counts, tables: Words) -> None:
-    for level in range(LEVELS):
-        for symbol in range(counts.shape[1]):
-            grouped[tables[level], symbol] += counts[level, symbol]
-
-
-@kernel
-def look_up_tables(levels: Symbols, tables: Words) -> None:
-    for index in range(len(levels)):
-        levels[index] = tables[levels[index]]
+def add_levels(grouped: Values, counts: Counts, tables: Bytes) -> tuple[int, int]:
+    """Count by table. Return the sum of all, and the most symbols that occur in one table."""
+    mass = most = 0
+    for level in range(len(counts)):
+        row, used = grouped[tables[level]], 0
+        for symbol in range(len(row)):
+            row[symbol] += counts[level, symbol]
+            mass, used = mass + counts[level, symbol], used + (row[symbol] > 0)
+        most = max(most, used)
+    return mass, most

@@ -8,12 +8,13 @@ from kraft.errors import CorruptError
 from kraft.models.arrays import residuals
 from kraft.models.arrays.adaptive import Adaptive
 from kraft.models.arrays.bits import Mask, Values, put, signed_number
+from kraft.models.arrays.lists import read_list
 from kraft.models.arrays.mappings import READERS, Node
 from kraft.models.arrays.prediction import Predictor
 from kraft.support.wire import Fields
 
 MAX_DEPTH = 6
-MAX_LISTED = 256
+_NODES = frozenset(Node)
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,11 @@ class NodeReader:
     def read(self) -> Values:
         if self.depth > MAX_DEPTH:
             raise CorruptError("an array's nodes are nested too deeply")
-        node, count = self.fields.choice("array node", range(len(Node))), len(self.missing)
+        node, count = self.fields.choice("array node", _NODES), len(self.missing)
         if node == Node.CONSTANT:
             return np.full(count, signed_number(self.fields, "constant"), np.int64)
         if node == Node.LISTED:
-            return self._listed()
+            return read_list(self.fields, count)
         if node == Node.PREDICTED:
             predictor = Predictor.read(self.fields, count)
             values = residuals.decode(self.fields, self.missing)
@@ -54,14 +55,7 @@ class NodeReader:
             put(values, missing, filler)
             return values
         restore, values = READERS[node](self), self.beside()
-        if self.missing.any():
+        if np.count_nonzero(self.missing):
             put(values, self.missing, 0)
         restore(values)
         return values
-
-    def _listed(self) -> Values:
-        if len(self.missing) > MAX_LISTED:
-            raise CorruptError("an array lists too many values")
-        return np.cumsum(
-            [signed_number(self.fields, "value") for _ in self.missing], dtype=np.int64
-        )

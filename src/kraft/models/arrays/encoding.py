@@ -10,8 +10,10 @@ import numpy as np
 
 from kraft.models.arrays import choices, detection, residuals
 from kraft.models.arrays.bits import Mask, Values, differs, put, signed_varints
-from kraft.models.arrays.choices import SIDE, Effort
+from kraft.models.arrays.choices import Effort, aside
+from kraft.models.arrays.contexts import Context
 from kraft.models.arrays.fitting import Strides
+from kraft.models.arrays.lists import write_list
 from kraft.models.arrays.mappings import Mapping, Node, Quotients
 from kraft.models.arrays.sampling import scatter_between
 from kraft.models.arrays.search import Plan, Survey
@@ -22,6 +24,7 @@ from kraft.support.wire import varints
 _SHORTEST_MODELLED, _SHORTEST_MODELLED_ASIDE = 48, 200
 _NODE_BITS = 800
 _FEW, _LONG = 64, 1 << 17
+_WORTH_CONTEXTS, _USUAL_DETAIL = 1 << 15, 2
 _MASK_HANDICAP = 1.04  # a mask doubles the work, so it must promise a clear gain
 _CLOSE = 1.25  # a candidate that promises more than this times the best is not worth coding
 
@@ -57,15 +60,18 @@ class NodeWriter:
     ranked: bool = True
 
     def beside(self, values: Values) -> bytes:
-        return NodeWriter(self.missing, self.strides, SIDE, 0, self.depth + 1, False).write(values)
+        effort = aside(self.effort)
+        return NodeWriter(self.missing, self.strides, effort, 0, self.depth + 1, False).write(
+            values
+        )
 
     def apart(self, values: Values, float_bits: int) -> bytes:
-        nowhere = np.zeros(len(values), np.bool_)
-        return NodeWriter(nowhere, (1,), SIDE, float_bits, self.depth + 1, False).write(values)
+        nowhere, effort = np.zeros(len(values), np.bool_), aside(self.effort)
+        return NodeWriter(nowhere, (1,), effort, float_bits, self.depth + 1, False).write(values)
 
     def write(self, values: Values) -> bytes:
         """The stored form of `values`, which are used up."""
-        first = int(values[np.argmin(self.missing)])
+        first = int(values[self.missing.argmin()])
         if not differs(values, self.missing, first):
             return varints(Node.CONSTANT) + signed_varints(first)
         if len(values) < (_SHORTEST_MODELLED_ASIDE if self.depth else _SHORTEST_MODELLED):
@@ -77,8 +83,7 @@ class NodeWriter:
 
     def _write_list(self, values: Values) -> bytes:
         mapping = detection.find_mappings(values, detection.Sample(values, self.float_bits))[0]
-        head = mapping.write(values, self) + varints(Node.LISTED)
-        return head + signed_varints(int(values[0]), *(values[1:] - values[:-1]).tolist())
+        return mapping.write(values, self) + varints(Node.LISTED) + write_list(values)
 
     def _sample(self, values: Values) -> detection.Sample:
         count = min(len(values), self.effort.samples)
@@ -125,13 +130,13 @@ class NodeWriter:
 
     def _write_masked(self, filler: int, write: Callable[[Values], bytes], values: Values) -> bytes:
         predictor, alphabet = choices.mask_predictor(self.missing, self.strides)
-        mask, nowhere = self.missing.astype(np.int64), np.zeros_like(self.missing)
+        mask, nowhere = self.missing.astype(np.int64), np.zeros(len(values), np.bool_)
         predictor.subtract(mask, nowhere)
-        context = choices.exact_context(self.strides, alphabet, len(mask))
+        context = choices.exact_context(self.strides, alphabet, len(mask), self.effort.quick)
+        coded = residuals.encode(mask, nowhere, 1, [context], self.effort.quick)
         head = varints(Node.MISSING) + signed_varints(filler) + varints(Node.PREDICTED)
-        parts = [head, predictor.to_bytes(), residuals.encode(mask, nowhere, 1, [context])]
         put(values, self.missing, 0)
-        return b"".join([*parts, write(values)])
+        return b"".join([head, predictor.to_bytes(), coded, write(values)])
 
     def _write_split(self, low: int, values: Values) -> bytes:
         """Values in clusters have few different high bits, though their low bits are noise."""
@@ -142,12 +147,22 @@ class NodeWriter:
         mapped = plan.mapping.write(values, self)
         predictor = survey.refit(plan.predictor, values)
         predictor.subtract(values, self.missing)
-        if plan.alphabet:
-            detail = MAX_DETAIL
-            contexts = [choices.exact_context(survey.strides, plan.alphabet, len(values))]
-        else:
-            detail = choices.choose_detail(values, self.missing)
-            shapes, tried = dict.fromkeys([self.strides, survey.strides]), self.effort.contexts
-            contexts = [each for shape in shapes for each in choices.size_contexts(shape)[:tried]]
-        coded = residuals.encode(values, self.missing, detail, contexts)
+        detail, contexts = self._tokens(plan, survey.strides, values)
+        coded = residuals.encode(values, self.missing, detail, contexts, self.effort.quick)
         return b"".join([mapped, varints(Node.PREDICTED), predictor.to_bytes(), coded])
+
+    def _tokens(self, plan: Plan, strides: Strides, values: Values) -> tuple[int, list[Context]]:
+        """The detail of the tokens for the residuals in `values`, and the contexts to try."""
+        quick = self.effort.quick
+        if plan.alphabet:
+            context = choices.exact_context(strides, plan.alphabet, len(values), quick)
+            return MAX_DETAIL, [] if quick and plan.alphabet > _FEW else [context]
+        if quick and len(values) < _WORTH_CONTEXTS:
+            return _USUAL_DETAIL, []
+        if quick:
+            return choices.choose_detail(values, self.missing, 2048), choices.quick_contexts(
+                strides
+            )
+        detail = choices.choose_detail(values, self.missing)
+        shapes, tried = dict.fromkeys([self.strides, strides]), self.effort.contexts
+        return detail, [each for shape in shapes for each in choices.size_contexts(shape)[:tried]]

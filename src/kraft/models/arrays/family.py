@@ -42,8 +42,13 @@ def _detail(fields: Fields) -> str:
     return ", ".join([predictor, *words])
 
 
+def _decode(piece: StoredPiece, context: Context) -> Bytes:
+    data = np.empty(piece.size, np.uint8) if context.out is None else context.out
+    return codec.read(Fields(piece.payload), data, context.progress)
+
+
 def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
-    codec.read(tally := Tally(piece.payload.toreadonly()), piece.size, context.progress)
+    codec.read(tally := Tally(piece.payload.toreadonly()), np.empty_like(data), context.progress)
     detail = _detail(Fields(piece.payload.toreadonly()))
     return Costs("array, by linear prediction", detail, len(piece.payload) - tally.coded)
 
@@ -58,9 +63,5 @@ def _header_costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
     return Costs("array header", "type and shape", 0)
 
 
-FAMILY = Family(
-    lambda piece, context: codec.decode(piece.payload, piece.size, context.progress),
-    lambda piece: codec.decoding_memory(piece.size),
-    _costs,
-)
+FAMILY = Family(_decode, lambda piece: codec.decoding_memory(piece.size), _costs)
 HEADER = Family(_decode_header, lambda _: 0, _header_costs)

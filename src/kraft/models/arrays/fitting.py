@@ -154,21 +154,6 @@ def fit_stages(
 
 
 @kernel
-def sample_residuals(
-    residuals: Values, patches: Values, rows: Values, taps: Values, bias: int, shift: int
-) -> None:
-    """What a stage leaves of each patch. Its taps lie in the given `rows` of `patches`."""
-    for index in range(len(residuals)):
-        residuals[index] = bias
-    for tap in range(len(taps)):
-        row, weight = patches[rows[tap]], taps[tap, 1]
-        for index in range(len(residuals)):
-            residuals[index] += row[index] * weight
-    for index in range(len(residuals)):
-        residuals[index] = patches[0, index] - patches[1, index] - (residuals[index] >> shift)
-
-
-@kernel
 def score_periods(scores: Values, values: Values, places: Values, longest: int) -> None:
     """Add up how unlike the steps at `places` are to those `longest - k` before, for each k."""
     for place in places:
@@ -176,15 +161,3 @@ def score_periods(scores: Values, values: Values, places: Values, longest: int) 
         earlier = values[place - longest - 1 :]
         for index in range(len(scores)):
             scores[index] += bit_length(abs(earlier[index + 1] - earlier[index] - step))
-
-
-@kernel
-def gather_patches(
-    patches: Values, places: Values, values: Values, missing: NDArray[np.bool_]
-) -> None:
-    """The values at `places`. A missing neighbour is replaced by the nearest one present."""
-    for row in range(len(places)):
-        for index in range(places.shape[1]):
-            if missing[u64(places[row, index])]:
-                places[row, index] = places[row - 1, index]
-            patches[row, index] = values[u64(places[row, index])]

@@ -4,6 +4,7 @@ An axis is just a distance: in a grid 100 wide, the value above lies 100 back. A
 at 64 bits, so any weights are reversible.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from kraft.jit import inline, kernel, u64
 from kraft.jit.lanes import WIDTH, Vector, load, select, splat, store
-from kraft.jit.moves import load_padded, store_clipped
-from kraft.models.arrays.bits import Mask, Values, signed_number, signed_varints
+from kraft.jit.moves import count_true, lane, load_padded, running_total, store_clipped
+from kraft.models.arrays.bits import Mask, Values, put, signed_number, signed_varints
+from kraft.models.piece import Bytes
 from kraft.support.wire import Fields, varints
 
 MAX_TAPS = 64
@@ -41,12 +43,14 @@ def _fill(previous: int, other: int) -> int:
 
 
 @kernel
-def _fill_missing(values: Values, missing: Mask, reach: int, centre: int) -> None:
-    previous = centre
-    for index in range(len(values)):
-        other = values[u64(index - reach)] if index >= reach else previous
-        previous = select(missing[index], _fill(previous, other), values[index])
-        values[index] = previous
+def _fill_missing(values: Values, missing: Bytes, reach: int, centre: int) -> None:
+    for first in range(0, len(values), WIDTH):
+        if count_true(load_padded(missing, first, 0) > 0):
+            previous = values[u64(first - 1)] if first else centre
+            for index in range(first, min(first + WIDTH, len(values))):
+                other = values[u64(index - reach)] if index >= reach > 1 else previous
+                previous = select(missing[u64(index)], _fill(previous, other), values[u64(index)])
+                values[u64(index)] = previous
 
 
 @kernel
@@ -58,10 +62,20 @@ def _subtract(values: Values, start: int, taps: Values, bias: int, shift: int) -
         store_clipped(values, first, load_padded(values, first, 0) - guess)
 
 
+@inline
+def _order(near: int, whole: bool, last_weight: int, second_weight: int) -> int:
+    """Of the difference that the `near` taps take, or -1. `whole` weights are just these two."""
+    if whole and (last_weight, second_weight) == (-1, 0):
+        return 0
+    if whole and (last_weight, second_weight) == (1, -1):
+        return 2
+    return -1 if near else 1
+
+
 @kernel
 def _add(
     values: Values,
-    missing: Mask,
+    missing: Bytes,
     start: int,
     taps: Values,
     bias: int,
@@ -71,6 +85,7 @@ def _add(
 ) -> None:
     """The inverse of `_subtract`. Only taps nearer than a vector's width wait for each other.
 
+    Without those, or with those of plain differences, sixteen values are running totals.
     `scratch` holds the sums of the far taps, and then the weights of the nearest, by distance.
     """
     unrolled = _UNROLLED if start >= _UNROLLED else 2
@@ -84,8 +99,21 @@ def _add(
     last_weight, second_weight = scratch[WIDTH + 1], scratch[WIDTH + 2]
     deep = held > 0 and taps[held - 1, 0] > 2
     last, second = values[start - 1], values[max(start - 2, 0)]
+    order = _order(near, held == near and not deep and not shift, last_weight, second_weight)
+    repeats = order == 1 and reach == 1  # A missing value is then a step of zero.
     for first in range(start, len(values), WIDTH):
-        store(scratch, 0, _weighted(values, first, taps, near, bias))
+        far = _weighted(values, first, taps, near, bias)
+        absent = load_padded(missing, first, 0) > 0
+        if order >= 0 and first + WIDTH <= len(values) and (repeats or not count_true(absent)):
+            sums = select(absent, 0, load(values, first) + (far >> shift))
+            if order == 2:
+                sums = running_total(sums) + (last - second)
+            if order:
+                sums = running_total(sums) + last
+            store(values, first, sums)
+            last, second = lane(sums, WIDTH - 1), lane(sums, WIDTH - 2)
+            continue
+        store(scratch, 0, far)
         for index in range(first, min(first + WIDTH, len(values))):
             total = scratch[u64(index - first)] + second * second_weight
             if deep:
@@ -115,7 +143,11 @@ class Stage:
     def arguments(self, centre: int) -> tuple[int, Values, int, int]:
         bias = (1 << self.shift >> 1) - centre * sum(weight for _, weight in self.taps)
         wrapped = (bias + (1 << 63)) % (1 << 64) - (1 << 63)
-        return self.start, np.array(self.taps, np.int64).reshape(-1, 2), wrapped, self.shift
+        return self.start, self._matrix, wrapped, self.shift
+
+    @functools.cached_property
+    def _matrix(self) -> Values:
+        return np.array(self.taps, np.int64).reshape(-1, 2)
 
     def to_bytes(self) -> bytes:
         stored, before = varints(self.start, self.shift, len(self.taps)), 0
@@ -147,10 +179,9 @@ class Predictor:
     reach: int = 1
 
     def fill(self, values: Values, missing: Mask) -> None:
-        if self.stages and missing.any():
-            head = self.stages[0].start
-            values[:head][missing[:head]] = self.centre
-            _fill_missing(values, missing, self.reach, self.centre)
+        if self.stages:
+            put(values[: self.stages[0].start], missing, self.centre)
+            _fill_missing(values, missing.view(np.uint8), self.reach, self.centre)
 
     def subtract(self, values: Values, missing: Mask) -> None:
         """Replace `values` by their residuals. Those of missing values mean nothing."""
@@ -164,10 +195,11 @@ class Predictor:
     def add(self, values: Values, missing: Mask) -> None:
         """Replace residuals, which are zero where `missing`, by their values."""
         stops = [stage.start for stage in self.stages] + [len(values)]
-        values[: stops[0]] += self.centre
-        scratch = np.empty(2 * WIDTH, np.int64)
+        if self.centre:
+            values[: stops[0]] += self.centre
+        scratch, flags = np.empty(2 * WIDTH, np.int64), missing.view(np.uint8)
         for stage, stop in zip(self.stages, stops[1:], strict=True):
-            _add(values[:stop], missing, *stage.arguments(self.centre), self.reach, scratch)
+            _add(values[:stop], flags, *stage.arguments(self.centre), self.reach, scratch)
 
     def to_bytes(self) -> bytes:
         head = signed_varints(self.centre) + varints(self.reach, len(self.stages))

@@ -5,10 +5,12 @@ import math
 
 import numpy as np
 
+from kraft.jit import kernel, u64
 from kraft.models.arrays import fitting
 from kraft.models.arrays.bits import Mask, Values
 
 _SHORTEST_PERIOD = 5
+_GROUP = 8
 
 
 @functools.lru_cache(32)
@@ -23,15 +25,28 @@ def scatter(start: int, stop: int, count: int) -> Values:
     return start + (_fractions(count) * (stop - start) >> 32)
 
 
+@kernel
+def _scatter_present(
+    places: Values, present: Values, fractions: Values, missing: Mask, start: int, stop: int
+) -> bool:
+    """As `scatter`, without those missing. Return whether enough are left to fill `places`."""
+    found = 0
+    for fraction in fractions:
+        present[u64(found)] = place = start + (fraction * (stop - start) >> 32)
+        found += not missing[u64(place)]
+    for index in range(len(places)):
+        places[index] = present[u64(index * found) // u64(len(places))]
+    return found >= len(places)
+
+
 def scatter_between(missing: Mask, start: int, stop: int, count: int) -> Values:
     """`count` places whose values are not missing, or none if the range has nothing else."""
-    places = scatter(start, stop, count)
-    if not missing[places].any():
-        return places
-    places = scatter(start, stop, 4 * count)
-    present = places[~missing[places]]
-    if len(present) < count:
-        present = start + np.flatnonzero(~missing[start:stop])
+    places = np.empty(count, np.int64)
+    for tries in count, 4 * count, 32 * count:
+        present = np.empty(tries, np.int64)
+        if _scatter_present(places, present, _fractions(tries), missing, start, stop):
+            return places
+    present = start + np.flatnonzero(~missing[start:stop])
     return present[scatter(0, len(present), count)] if len(present) else present
 
 
@@ -53,19 +68,30 @@ def find_period(values: Values, longest: int) -> int:
     return longest - int(good.nonzero()[0][-1])
 
 
+@kernel
+def _common_step(integers: Values, earlier: Values, gaps: Values, steps: Values) -> int:
+    count = 0
+    for index in range(len(integers)):
+        gaps[count] = integers[index] - earlier[index]
+        count += gaps[count] != 0
+    for index in range(0 if count else len(integers)):
+        gaps[count] = integers[index] - integers[0]
+        count += gaps[count] != 0
+    every = count // (_GROUP * len(steps)) + 1
+    groups = count // every // _GROUP if count >= 4 * _GROUP else 1
+    for group in range(groups):
+        step = 0
+        for index in range(group * _GROUP, (group + 1) * _GROUP if groups > 1 else count):
+            step = math.gcd(step, gaps[index * every]) if step != 1 else 1
+        while group and steps[group - 1] > step:
+            steps[group], group = steps[group - 1], group - 1
+        steps[group] = step
+    step, misses = steps[groups // 2], 0
+    for index in range(0, count if step > 1 else 0, every):
+        misses += gaps[index] % step != 0
+    return step if step > 1 and misses * 8 * every < count else 1
+
+
 def common_step(integers: Values, earlier: Values) -> int:
-    """The greatest step that divides most of the gaps between neighbours."""
-    gaps = integers - earlier
-    gaps = gaps[gaps != 0] if gaps.any() else integers - integers[0]
-    gaps = gaps[:: len(gaps) // 128 + 1]
-    if len(gaps) < 32:
-        return int(np.gcd.reduce(gaps))
-    steps = np.sort(np.gcd.reduce(gaps[: len(gaps) // 8 * 8].reshape(-1, 8), axis=1))
-    step = int(steps[len(steps) // 2])
-    return step if step > 1 and np.count_nonzero(gaps % step) * 8 < len(gaps) else 1
-
-
-def entropy(counts: Values) -> float:
-    """The bits of all the symbols that were counted."""
-    used = counts[counts > 0]
-    return float(used.sum() * math.log2(used.sum()) - (used * np.log2(used)).sum())
+    """The greatest step that divides most gaps between neighbours: the median of groups' gcds."""
+    return _common_step(integers, earlier, np.empty_like(integers), np.empty(16, np.int64))

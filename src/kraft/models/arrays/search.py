@@ -12,14 +12,14 @@ from kraft.models.arrays import fitting
 from kraft.models.arrays.bits import Mask, Values
 from kraft.models.arrays.choices import Effort, exact_context
 from kraft.models.arrays.contexts import LEVELS
+from kraft.models.arrays.entropy import TABLE_BITS, entropy
 from kraft.models.arrays.fitting import Strides
 from kraft.models.arrays.mappings import Mapping, Quotients, Ranks
+from kraft.models.arrays.patches import TAP_BITS, Patches
 from kraft.models.arrays.prediction import MAX_STAGES, Predictor, Stage
-from kraft.models.arrays.sampling import common_step, entropy, find_period, scatter_between
-from kraft.models.arrays.tokens import TABLE_BITS, estimate
+from kraft.models.arrays.sampling import common_step, find_period, scatter_between
 
 _MOST_DIRECT = 1 << 13
-_TAP_BITS = 32
 # If a second difference saves this many bits on the first, higher ones are worth a look.
 _SMOOTH_GAIN = 4
 _HIGH_ORDERS = (3, 0), (4, 0), (5, 0), (6, 0), (7, 0), (2, 2), (3, 3)
@@ -47,41 +47,6 @@ def _difference(along: int, across: int = 0, stride: int = 0) -> Stage:
         weights[step + row * stride] = weights.get(step + row * stride, 0) - weight
     taps = tuple(sorted(tap for tap in weights.items() if all(tap)))
     return Stage(along + across * stride, taps)
-
-
-class Patches:
-    """Some values in the first row of `values`, and in each further row a neighbour of each.
-
-    Contexts will tell flat places from the rest, so those come first and are costed apart.
-    """
-
-    def __init__(
-        self, values: Values, missing: Mask, distances: tuple[int, ...], centres: Values, other: int
-    ) -> None:
-        self.distances = distances
-        self.rows = {distance: row for row, distance in enumerate(distances, 1)}
-        rough = values[centres - 1] != values[centres - min(other, distances[-1])]
-        self._flat = len(rough) - int(np.count_nonzero(rough))
-        if 8 * self._flat > len(rough) > self._flat:
-            centres = centres[np.argsort(rough, kind="stable")]
-        else:
-            self._flat = 0
-        self.places = centres - np.array((0, *distances))[:, None]
-        self.values = np.empty_like(self.places)
-        fitting.gather_patches(self.values, self.places, values, missing)
-
-    def estimate(self, residuals: Values, detail: int, count: int) -> float:
-        parts = [part for part in (residuals[: self._flat], residuals[self._flat :]) if len(part)]
-        return sum(estimate(part, detail, count) * len(part) for part in parts) / len(residuals)
-
-    def cost(self, integers: Values, stage: Stage, centre: int, count: int) -> float:
-        """The bits each that `stage` leaves of `integers`, which a map made of these patches."""
-        if any(distance not in self.rows for distance, _ in stage.taps):
-            return math.inf
-        residuals = np.empty(integers.shape[1], np.int64)
-        rows = np.array([self.rows[distance] for distance, _ in stage.taps], np.int64)
-        fitting.sample_residuals(residuals, integers, rows, *stage.arguments(centre)[1:])
-        return self.estimate(residuals, 1, count) + _TAP_BITS * len(stage.taps) / count
 
 
 class Survey:
@@ -124,7 +89,7 @@ class Survey:
     def _predictions(self, mapping: Mapping, integers: Values, aside: float) -> Iterator[Plan]:
         patches, count = self._patches, self.count
         centre = int(np.sort(integers[0])[integers.shape[1] // 2])
-        bits = patches.estimate(integers[0] - centre, 2, count)
+        bits = patches.cost_around(integers, centre, count)
         yield Plan(aside + bits, mapping, Predictor(centre))
         if isinstance(mapping, Ranks) and len(mapping.entries) <= _MOST_DIRECT:
             bits = self._direct_cost(integers, mapping.counts)
@@ -165,17 +130,19 @@ class Survey:
 
     def _predictor(self, centre: int, stages: list[Stage]) -> Predictor:
         first = [_difference(1)] if stages[0].start > 1 else []
-        return Predictor(centre, (*first, *stages), min(self._row or 1, len(self._values)))
+        reach = 1 if self._effort.quick else min(self._row or 1, len(self._values))
+        return Predictor(centre, (*first, *stages), reach)
 
     def _direct_cost(self, ranks: Values, counts: Values) -> float:
         """The entropy of the ranks, given their neighbours if there are few enough to tell."""
-        alphabet, rows = len(counts), self._patches.rows
+        alphabet, rows = len(counts), dict(zip(self._patches.distances, ranks[1:], strict=True))
         bits = (entropy(counts) + alphabet * TABLE_BITS) / self.count
         if alphabet > LEVELS // 4:
             return bits
         level = np.zeros(ranks.shape[1], np.int64)
-        for distance, weight in exact_context(self.strides, alphabet, len(self._values)).neighbours:
-            level += ranks[rows[distance]] * weight if distance in rows else 0
+        context = exact_context(self.strides, alphabet, len(self._values), self._effort.quick)
+        for distance, weight in context.neighbours:
+            level += rows.get(distance, 0) * weight
         pairs = np.bincount(level * alphabet + ranks[0])
         flattery = int(np.count_nonzero(pairs)) * (1 / len(level) + TABLE_BITS / self.count)
         return min(bits, (entropy(pairs) - entropy(np.bincount(level))) / len(level) + flattery)
@@ -198,6 +165,6 @@ class Survey:
                     for stage in (stages[-1], own)
                 )
                 # A fit flatters its own sample by about a bit for each weight.
-                if before - after > len(own.taps) * (_TAP_BITS / stretch + 1 / len(centres)):
+                if before - after > len(own.taps) * (TAP_BITS / stretch + 1 / len(centres)):
                     stages.append(Stage(start, own.taps, own.shift))
         return Predictor(centre, tuple(stages), predictor.reach)

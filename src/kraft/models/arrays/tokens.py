@@ -5,15 +5,14 @@ With a detail of 2, the numbers 0 to 7 are their own tokens, 8 and 9 share token
 A negative number takes the complement of the token of its complement.
 """
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.jit import f32, f64, i32, i64, inline, kernel, u64
+from kraft.jit import f32, i32, i64, inline, kernel, u64
 from kraft.jit.integers import bit_length
 from kraft.jit.lanes import Vector, convert, reinterpret, select
 from kraft.models.arrays.bits import Mask, Values
+from kraft.models.arrays.entropy import TABLE_BITS, bits_and_variety
 from kraft.models.piece import Bytes
 
 Tokens = NDArray[np.int16]
@@ -21,9 +20,6 @@ Tokens = NDArray[np.int16]
 MAX_DETAIL = 14
 WIDEST_GENERAL_DETAIL = 6  # more serves only residuals that are known to be small
 SKIP = -(1 << 15)  # stands for a missing value, and pads the last lane
-
-# What a token that occurs costs in a stored table.
-TABLE_BITS = 8.0
 
 
 @inline
@@ -75,22 +71,31 @@ def magnitude(token: Vector, detail: int) -> Vector:
     )
 
 
-@kernel
-def _sample_cost(residuals: Values, detail: int, counts: NDArray[np.int32]) -> tuple[float, int]:
-    middle, plain, used = len(counts) // 2, 0, 0
-    for residual in residuals:
+@inline
+def sample_cost(sample: Values, detail: int, count: int, counts: NDArray[np.int32]) -> float:
+    """As `estimate`. `counts` has a zero for each token, and is left so."""
+    middle, plain = len(counts) // 2, 0
+    lowest = highest = middle
+    for residual in sample:
         token, width = _token(residual, detail)
         counts[u64(middle + token)] += 1
+        lowest, highest = min(lowest, middle + token), max(highest, middle + token)
         plain += width
-    bits = plain + len(residuals) * math.log2(f64(len(residuals)))
-    for count in counts:
-        if count:
-            bits, used = bits - count * math.log2(f64(count)), used + 1
-    return bits, used
+    bits, used = bits_and_variety(counts[lowest : highest + 1])
+    counts[lowest : highest + 1] = 0
+    # A histogram flatters the sample it was taken from, by about a bit for each token.
+    return (plain + bits + used) / len(sample) + used * TABLE_BITS / count
+
+
+@kernel
+def _estimate(sample: Values, detail: int, count: int, counts: NDArray[np.int32]) -> float:
+    return sample_cost(sample, detail, count, counts)
+
+
+def no_counts(detail: int) -> NDArray[np.int32]:
+    return np.zeros(2 * token_limit(detail), np.int32)
 
 
 def estimate(sample: Values, detail: int, count: int) -> float:
     """The bits each that `count` residuals like `sample` would cost without contexts."""
-    bits, used = _sample_cost(sample, detail, np.zeros(2 * token_limit(detail), np.int32))
-    # A histogram flatters the sample it was taken from, by about a bit for each token.
-    return (bits + used) / len(sample) + used * TABLE_BITS / count
+    return _estimate(sample, detail, count, no_counts(detail))

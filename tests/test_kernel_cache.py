@@ -46,6 +46,14 @@ for content in damaged:
     assert run(script) == (0, b"", "")
 
 
+def test_a_kernel_from_the_cache_can_be_linked_into_another(run, tmp_path):
+    caller = "from tiny import kernel, two\n@kernel\ndef three():\n    return two() + 1\n"
+    (tmp_path / "caller.py").write_text(caller)
+    assert run("import tiny; tiny.two()")[0] == 0
+    script = "import caller; print(caller.two(), caller.three())"
+    assert run(script) == run(script.replace("caller.two()", "2")) == (0, b"2 3\n", "")
+
+
 def test_only_entries_that_have_long_been_unused_are_pruned(run, tmp_path):
     assert run("import tiny; tiny.one()")[0] == 0
     [used] = (tmp_path / "kernels").iterdir()

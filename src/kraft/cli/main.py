@@ -1,7 +1,7 @@
 """Start the command, and end it at once on a signal."""
 
 import gc
-import importlib
+import itertools
 import os
 import signal
 import sys
@@ -17,6 +17,8 @@ _STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 ]
 _SECONDS_PER_TICK = 0.1
+# Imports make many objects and no garbage, and searching those takes a tenth of a short run.
+_TICKS_OF_IMPORTS = 5
 
 
 def main() -> NoReturn:
@@ -31,19 +33,9 @@ def main() -> NoReturn:
     def job() -> None:
         from kraft.cli.batch import run
 
-        if options.action != "list":
-            _import_for_good("kraft.cli.transfer")
         run(options, display)
 
     supervise(job, display)
-
-
-def _import_for_good(module: str) -> None:
-    """Numba's many objects are never garbage, and searching them takes a tenth of a short run."""
-    gc.disable()
-    importlib.import_module(module)
-    gc.freeze()
-    gc.enable()
 
 
 def supervise(job: Callable[[], None], display: Display) -> NoReturn:
@@ -57,8 +49,12 @@ def supervise(job: Callable[[], None], display: Display) -> NoReturn:
     from kraft.support import outputs
 
     worker = threading.Thread(target=_work, args=(job, display, stops), daemon=True)
+    gc.disable()
     worker.start()
-    while worker.is_alive() and not stops:
+    for tick in itertools.takewhile(lambda _: worker.is_alive() and not stops, itertools.count()):
+        if tick == _TICKS_OF_IMPORTS:
+            gc.freeze()
+            gc.enable()
         display.draw()
         worker.join(_SECONDS_PER_TICK)
     outputs.discard_unfinished()

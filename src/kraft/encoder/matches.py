@@ -12,6 +12,7 @@ import numpy as np
 
 from kraft.container.matches import MAX_MATCHES, NO_MATCHES
 from kraft.encoder.deduplication import Deduplicator
+from kraft.encoder.levels import Level
 from kraft.encoder.regions import outside, sparing
 from kraft.formats.bases import Base
 from kraft.formats.cutter import mostly_typed
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 # A smaller input loads no kernel of the search.
 _SMALLEST_SEARCHED = 8192
+# In this much text Zstandard finds the repeats itself. It hurries past those in noise.
+_TEXT_LEFT_TO_ZSTD, _HIGHEST_IN_UTF8 = 1 << 20, 0xF4
 _SHORTEST_LEFT, _SHORTEST_FROM_BASE = 64, 8
 
 
@@ -61,8 +64,8 @@ def _in_regions(matches: Matches, short: Matches, regions: list[Region]) -> Matc
 class RepeatFinder:
     """Remembers the blocks of one frame that later ones may match."""
 
-    def __init__(self, *, short: bool = True) -> None:
-        self._short = short
+    def __init__(self, level: Level) -> None:
+        self._level = level
         self._sources: list[tuple[IndexedBlock, int]] = []
 
     @property
@@ -75,28 +78,30 @@ class RepeatFinder:
         Returns the rest of the search, which may run on any thread while more blocks are added.
         """
         earlier = [source for source, expiry in self._sources if position < expiry]
-        if len(data) < _SMALLEST_SEARCHED and not earlier and not keep:
+        if not earlier and not keep and not self._worth_searching(data):
             return _nothing
         from kraft.encoder.match_search import index_block
 
-        block, search = index_block(data, position, short=self._short)
+        block, search = index_block(data, position, short=self._level.short_matches)
         end = position + len(data)
         sources = [*self._sources, (block, end + keep)]
         self._sources = [(source, expiry) for source, expiry in sources if end < expiry]
         return lambda: search(earlier)
 
+    def _worth_searching(self, data: Bytes) -> bool:
+        if len(data) < _SMALLEST_SEARCHED:
+            return False
+        if self._level.zstd and len(data) < _TEXT_LEFT_TO_ZSTD:
+            return bool(data.max() > _HIGHEST_IN_UTF8)
+        return True
+
 
 class MatchFinder:
-    """Serves one frame. With a `window` of 0, only whole regions are matched.
+    """Serves one frame. If the level's window is 0, only whole regions are matched."""
 
-    Without `short`, short repeats within a block are left to the model of its plain bytes.
-    """
-
-    def __init__(
-        self, window: int, base: Base, store: SpillStore, progress: Progress, *, short: bool = True
-    ) -> None:
-        self._window, self._base, self._progress = window, base, progress
-        self._repeats, self._duplicates = RepeatFinder(short=short), Deduplicator(store.hold)
+    def __init__(self, level: Level, base: Base, store: SpillStore, progress: Progress) -> None:
+        self._window, self._base, self._progress = level.window, base, progress
+        self._repeats, self._duplicates = RepeatFinder(level), Deduplicator(store.hold)
         self._delta: DeltaFinder | None = None
         self._numbers: NumberRepeatFinder | None = None
 

@@ -162,7 +162,8 @@ class FrameWriter:
         self.failed = self.uses_base = False
         self._sink, self._resources, self._lossy = sink, resources, lossy
         level, base = check_level(level), resources.base
-        self._block_size, window = LEVELS[level].block_size, LEVELS[level].window
+        settings = LEVELS[level]
+        self._block_size = settings.block_size
         base.check_useful()
         self._pool: OrderedPool[_Coded] = OrderedPool(resources.threads, resources.turns)
         self._embedder = Embedder(resources.model) if resources.embed_model else None
@@ -170,19 +171,14 @@ class FrameWriter:
         self._coder = _BlockCoder(
             level, resources, progress, self._pool, self._embedder, self._judge
         )
-        self._index, self._earlier = MemberIndex(LEVELS[level].effort), earlier
+        self._index, self._earlier = MemberIndex(settings.effort), earlier
         self.repeats = KnownRepeats()
         stream = Member(allowance=allowance_at(level))
         parser = parser or tar.parse_stream(stream, recognise, self._index.contents)
         self._cutter, self._store = Cutter(self._block_size, parser), SpillStore()
         # A repeat of the input is no repeat of its approximation.
-        self._finder = MatchFinder(
-            0 if lossy else window,
-            base,
-            self._store,
-            self._coder.report,
-            short=LEVELS[level].short_matches,
-        )
+        searched = settings._replace(window=0) if lossy else settings
+        self._finder = MatchFinder(searched, base, self._store, self._coder.report)
         self._frame = Frame()
         self._buffer = memoryview(b"")
         self._filled = 0

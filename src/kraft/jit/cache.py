@@ -21,6 +21,7 @@ from typing import Any
 import numba
 import platformdirs
 import xxhash
+from llvmlite import binding as llvm
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -58,9 +59,11 @@ def _read(source: Path) -> tuple[str | None, list[Path]]:
     imported: list[Path] = []
     for dotted, names in _IMPORT.findall(text):
         module = _PACKAGE.joinpath(*dotted.split("."))
-        imported += [module / f"{name}.py" for name in re.findall(r"\w+", names)]
-        if dotted:
-            imported += [module.with_suffix(".py"), module / "__init__.py"]
+        if module.is_dir():
+            imported += [module / f"{name}.py" for name in re.findall(r"\w+", names)]
+            imported += [module / "__init__.py"] * bool(dotted)
+        else:
+            imported.append(module.with_suffix(".py"))
     return text, [each for each in imported if each not in _WITHOUT_KERNEL_CODE and each.is_file()]
 
 
@@ -70,13 +73,14 @@ def _sources_hash(source: Path) -> str | None:
 
     None if one has changed under this process, as in an upgrade, and may not be the code that runs.
     """
-    digest, files = xxhash.xxh3_128(), [source]
+    digest, files, seen = xxhash.xxh3_128(), [source], {source}
     for each in files:
         text, imported = _read(each)
         if text is None:
             return None
         digest.update(text.encode())
-        files += [new for new in dict.fromkeys(imported) if new not in files]
+        files += [new for new in dict.fromkeys(imported) if new not in seen]
+        seen.update(imported)
     return digest.hexdigest()
 
 
@@ -94,6 +98,16 @@ def _load(entry: Path) -> bytes | None:
         if entry.stat().st_mtime < time.time() - _DAY:
             os.utime(entry)
     return content
+
+
+def _rebuild(context: Any, library: Any, descriptor: Any, *rest: Any) -> Any:
+    """Load the machine code. The IR, which takes as long again, is for kernels that call it."""
+    name, kind, (machine_code, bitcode) = library
+    exported = f'define void @"{descriptor.llvm_cpython_wrapper_name}"() {{ unreachable }}'
+    library = name, kind, (machine_code, llvm.parse_assembly(exported).as_bitcode())
+    result = CompileResult._rebuild(context, library, descriptor, *rest)
+    result.library._get_module_for_linking = lambda: llvm.parse_bitcode(bitcode)
+    return result
 
 
 @functools.cache
@@ -124,7 +138,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
         # An entry that cannot be read, for whatever reason, is compiled and written again.
         with contextlib.suppress(Exception):
             if content := _load(self._entry(signature, context.codegen())):
-                return CompileResult._rebuild(context, *pickle.loads(content))
+                return _rebuild(context, *pickle.loads(content))
         if numba.config.DISABLE_JIT:
             raise KraftError(
                 "NUMBA_DISABLE_JIT is set, but kraft's code runs only when it is compiled. "

@@ -232,12 +232,8 @@ FILE, HARD, SOFT, FOLDER = tarfile.REGTYPE, tarfile.LNKTYPE, tarfile.SYMTYPE, ta
         [("bad/.", SOFT, "..")],
         [("bad", HARD, "../outside")],
         [("bad", HARD, "there")],
-        [
-            ("here", SOFT, "."),
-            ("up", SOFT, "later/.."),
-            ("later", SOFT, "."),
-            ("up/bad", FILE, b""),
-        ],
+        [("here", SOFT, "."), ("here/bad", FILE, b"")],
+        [("here", SOFT, "."), ("bad", SOFT, "here/..")],
         [("deep/link", SOFT, "../good"), ("bad", HARD, "deep/link")],
         [("way-out/bad", FILE, b"x")],
         [("way-out/bad", FOLDER, "")],
@@ -256,6 +252,17 @@ def test_nothing_is_written_outside_the_target(command, members):
     assert Path("top/outside").stat().st_nlink == Path("top/out/there").stat().st_nlink == 1
     assert not os.path.lexists("top/out/bad")
     assert state_of("top/out")["good"] == (0o100755, 0, 1, b"good")
+
+
+@pytest.mark.parametrize("target", ["later/..", "later/way-out", "a/../later/../a"])
+def test_a_later_link_cannot_turn_an_earlier_one_outward(command, target):
+    Path("out").mkdir()
+    Path("out/way-out").symlink_to("..")
+    members = ("a/b", FILE, b""), ("bad", SOFT, target), ("later", SOFT, ".")
+    archive = archive_of(*members, ("a/good", SOFT, "../a/../later"))
+    status, _, messages = command("-x", archive, "--output-dir", "out")
+    assert (status, messages.count("\n"), "bad" in messages) == (1, 1, True)
+    assert (os.path.lexists("out/bad"), Path("out/a/good").samefile("out")) == (False, True)
 
 
 def test_nothing_is_replaced_without_force_and_never_the_archive(command):

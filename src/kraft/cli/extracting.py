@@ -82,6 +82,7 @@ class _Tree:
         path = self._free_path(parts)
         source = parts_of(member.link) if member.type == "hardlink" else None
         if original.type == "symlink":
+            self._check_way_up(parts, original.link)
             new_link(path, lambda link: link.symlink_to(_local(original.link)))
             _set_time(path, original)
         elif source and self._written.get(source) is original:
@@ -115,6 +116,27 @@ class _Tree:
             raise RefusedError(f"refused, because {error}; {_TRUSTED}") from None
         except RecursionError:
             raise RefusedError("refused, because it leads through too many links") from None
+
+    def _check_way_up(self, parts: Parts, target: str) -> None:
+        """A `..` must leave a real folder. After a link, even a later one, it may lead anywhere."""
+        place, steps = list(parts[:-1]), [x for x in target.split("/") if x not in ("", ".")]
+        for step in steps[: len(steps) - steps[::-1].index("..")] if ".." in steps else ():
+            place = place[:-1] if step == ".." else [*place, step]
+            if place and ((path := self._path(tuple(place))).is_symlink() or not path.is_dir()):
+                raise RefusedError(
+                    f"refused, because {path} is no folder to go up from; {_TRUSTED}"
+                )
+
+    def links(self) -> list[tuple[TarMember, Parts]]:
+        return [(each, parts) for parts, each in self._written.items() if each.type == "symlink"]
+
+    def check_link(self, link: TarMember, parts: Parts) -> None:
+        """Later members may have joined it to a link that was there before, and leads out."""
+        try:
+            self._filter(link, parts)
+        except RefusedError:
+            self._path(parts).unlink()
+            raise
 
     def _path(self, parts: Parts) -> Path:
         return self._top / _local("/".join(parts))
@@ -217,5 +239,8 @@ def extract(
                     _copy(content, original, output)
                 display.detail(member.name)
             display.advance(member.size)
+        for link, parts in tree.links():
+            with reporting(f"{name}: {'/'.join(parts)}", display):
+                tree.check_link(link, parts)
     for each in (each for each in options.wanted if parts_of(each) not in found):
         display.error(f"{name}: {each}: there is no such member; `kraft -l --members` lists them")

@@ -6,6 +6,8 @@ from archives import BLOCK, noise
 import kraft
 from kraft.container import index
 from kraft.container.index import BlockMap, fault_at_end
+from kraft.container.resources import Resources
+from kraft.container.salvage import Loss, salvage
 from kraft.container.transport import FileInput
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -58,6 +60,21 @@ def test_a_cut_is_found_even_where_a_stored_archive_ends(frames, before):
         for cut in [*range(1, 30), len(frame) - 9, len(frame) - 1]:
             fault = fault_at_end(opened(frames[0] * before + frame[:-cut]))
             assert isinstance(fault, kraft.TruncatedError)
+
+
+@pytest.mark.parametrize("kept", [4, 20, 900])
+def test_what_is_appended_far_after_a_cut_is_never_dropped_in_silence_or_lost(kept):
+    lines = [b"line %d\n" % number for number in range(140)]
+    whole = [kraft.compress(line, 1) for line in lines]
+    cut = kraft.compress(noise(9000), 1)[:kept]
+    file = io.BytesIO(b"".join([*whole[:70], cut, *whole[70:]]))
+    with kraft.open(file, "ab", level=1) as appender:
+        appender.write(b"last")
+    with pytest.raises(kraft.KraftError):
+        kraft.decompress(file.getvalue())
+    events = salvage(opened(file.getvalue()), Resources(), lambda _: None)
+    found = b"".join(bytes(each) for each in events if not isinstance(each, Loss))
+    assert found.replace(b"\0", b"") == b"".join(lines) + b"last"
 
 
 def test_a_frame_may_end_in_a_zero_of_its_own(frames):

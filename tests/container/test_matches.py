@@ -9,6 +9,7 @@ from kraft.container.matches import History, assemble, pack_table, unpack_table
 from kraft.encoder.levels import LEVELS
 from kraft.encoder.matches import RepeatFinder
 from kraft.models.lz77 import take_literals
+from kraft.support import spill
 from kraft.support.wire import varints
 
 SEEDED = settings(deadline=None, derandomize=True, max_examples=60)
@@ -47,11 +48,27 @@ def test_history_holds_each_block_for_as_long_as_it_asks():
     history, block = History(), np.arange(10, dtype=np.uint8)
     for position, keep in (0, 1000), (10, 11), (20, 0):
         history.add(position, block, keep)
-    assert history.find(12, 3).tobytes() == bytes([2, 3, 4])
-    assert history.find(8, 3) is None
-    assert history.find(20, 1) is None
+    data, copies = np.zeros(7, np.uint8), [[0, 1, 20], [1, 4, 12], [4, 7, 8]]
+    assert history.fill(data, np.array(copies)).tolist() == [[4, 7, 8], [0, 1, 20]]
+    assert data.tolist() == [0, 2, 3, 4, 0, 0, 0]
     history.add(30, block, 0)
     assert (0 in history, 10 in history, history.memory) == (True, False, 10)
+
+
+@pytest.mark.parametrize("spilled", [False, True])
+@pytest.mark.parametrize("count", [9, 4000])
+def test_copies_from_earlier_blocks_equal_slices(monkeypatch, spilled, count):
+    monkeypatch.setattr(spill, "_MEMORY_BEFORE_DISK", 0 if spilled else 1 << 20)
+    history, earlier = History(), np.frombuffer(noise(2000), np.uint8)
+    for position in 0, 1000:
+        history.add(position, earlier[position : position + 1000], 1 << 40)
+    origins, data = (
+        5 * np.random.default_rng(0).integers(400, size=count),
+        np.zeros(5 * count, "u1"),
+    )
+    starts = 5 * np.arange(count)
+    assert not len(history.fill(data, np.column_stack([starts, starts + 5, origins])))
+    assert data.tobytes() == b"".join(earlier[at : at + 5].tobytes() for at in origins)
 
 
 PARTS = [noise(3000, 1), noise(70, 2), prose(5000), bytes(6000), b"ab" * 2500, b"x"]
@@ -61,7 +78,7 @@ PARTS += [prose(5000).replace(b"\n", b"--"), prose(5000)[:-9]]
 @SEEDED
 @given(st.lists(st.lists(st.sampled_from(PARTS), min_size=1, max_size=6), max_size=5))
 def test_every_copy_found_is_true_and_in_reach(blocks):
-    finder, stream, starts = RepeatFinder(), b"", []
+    finder, stream, starts = RepeatFinder(LEVELS[6]), b"", []
     for parts in blocks:
         block, position = b"".join(parts), len(stream)
         stream += block
@@ -105,7 +122,7 @@ def test_a_stretch_with_an_edit_in_each_line_is_copied(old, new):
 
 def test_lines_of_one_template_are_left_to_the_model():
     line = b"%08x INFO the scheduler has accepted a request and put it into the queue for %03d\n"
-    finder = RepeatFinder()
+    finder = RepeatFinder(LEVELS[6])
     for position in 0, 1:
         numbers = np.frombuffer(noise(8000, position), "<u4").tolist()
         block = np.frombuffer(b"".join(line % (n, n % 7) for n in numbers), np.uint8)

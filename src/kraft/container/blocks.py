@@ -3,7 +3,7 @@
 import numpy as np
 
 from kraft.container.attributes import Attribute, read_attributes
-from kraft.container.matches import MAX_MATCHES, MAX_ROW_BYTES, NO_MATCHES, Lookup, unpack_table
+from kraft.container.matches import MAX_MATCHES, MAX_ROW_BYTES, NO_MATCHES, Fill, unpack_table
 from kraft.container.records import (
     CHECK_BYTES,
     MAX_POSITION,
@@ -15,7 +15,7 @@ from kraft.container.records import (
 from kraft.container.resources import Resources
 from kraft.errors import CorruptError
 from kraft.formats.bases import Identity
-from kraft.models.lz77 import Matches, matched_size
+from kraft.models.lz77 import Copies, Matches, copy, matched_size
 from kraft.models.piece import Bytes, Progress, silenced
 from kraft.models.registry import MAX_PIECES
 from kraft.models.table import Context, StoredPiece, StoredPieces, Unnest, too_deep
@@ -110,17 +110,18 @@ class StoredBlock:
         progress(self.head.size - len(literals))
         return literals
 
-    def with_base(self, lookup: Lookup) -> Lookup:
-        """`lookup`, and the base for the positions below zero."""
+    def with_base(self, fill: Fill) -> Fill:
+        """`fill`, and the base for the origins below zero."""
 
-        def find(position: int, length: int) -> memoryview | None:
-            if position >= 0:
-                return lookup(position, length)
-            if position + length > 0:
+        def fill_both(data: Bytes, copies: Copies) -> None:
+            from_base = copies[below := copies[:, 2] < 0]
+            if (from_base[:, 2] + from_base[:, 1] > from_base[:, 0]).any():
                 raise damaged("a match runs past the end of its base")
-            return self.base_bytes[position : position + length or None]
+            from_base[:, 2] += len(self.base_bytes)
+            copy(data, np.frombuffer(self.base_bytes, np.uint8), from_base)
+            fill(data, copies[~below])
 
-        return find
+        return fill_both
 
     def blank_literals(self) -> Bytes:
         """Zeros in place of the literals, for a reader that needs only bytes that were copied."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from kraft.errors import CorruptError
-from kraft.models.lz77 import Matches, apply_matches, matched_size
+from kraft.models.lz77 import Copies, Matches, apply_matches, as_copies, copy, matched_size
 from kraft.models.piece import Bytes
 from kraft.support.spill import Kept, SpillStore, memory_of
 from kraft.support.wire import unzigzag, zigzag
@@ -18,9 +18,11 @@ NO_MATCHES: Matches = np.empty((0, 3), np.int64)
 _MAX_NUMBER_BYTES = 8
 MAX_ROW_BYTES = 3 * _MAX_NUMBER_BYTES
 _SHIFTS = 7 * np.arange(_MAX_NUMBER_BYTES)
+# For more copies than this, a block that was spilled to disk is read whole.
+_FEW_READS = 1024
 
-Lookup = Callable[[int, int], memoryview | None]
-"""Given a position in the frame and a length, the earlier bytes there, or None to leave zeros."""
+Fill = Callable[[Bytes, Copies], object]
+"""Makes copies into a block from the bytes before it. Those that it leaves out stay zero."""
 
 
 def pack_table(matches: Matches) -> Bytes:
@@ -62,15 +64,21 @@ def rows(matches: Matches) -> Iterator[list[int]]:
         yield from matches[first : first + 4096].tolist()
 
 
-def assemble(literals: Bytes, matches: Matches, position: int, lookup: Lookup) -> Bytes:
+def assemble(literals: Bytes, matches: Matches, position: int, fill: Fill) -> Bytes:
     """The block at `position`, from its literals and its matches."""
     data = np.zeros(len(literals) + matched_size(matches), np.uint8)
-    target = data.data
-    for start, stop, distance in rows(matches[matches[:, 2] > matches[:, 0]]):
-        if (earlier := lookup(position + start - distance, stop - start)) is not None:
-            target[start:stop] = earlier
+    if len(far := matches[matches[:, 2] > matches[:, 0]]):
+        fill(data, as_copies(far, position))
     apply_matches(data, literals, matches)
     return data
+
+
+def _copy_kept(data: Bytes, block: Kept, copies: Copies) -> None:
+    if isinstance(block, memoryview) or len(copies) > _FEW_READS:
+        copy(data, np.frombuffer(block[:], np.uint8), copies)
+        return
+    for start, stop, origin in copies.tolist():
+        data.data[start:stop] = block[origin : origin + stop - start]
 
 
 class History:
@@ -99,11 +107,19 @@ class History:
             del self._positions[bisect.bisect_left(self._positions, expired)]
             self.memory -= memory_of(self._blocks.pop(expired))
 
-    def find(self, position: int, length: int) -> memoryview | None:
-        """The bytes at `position`, if one block that is kept holds them all."""
-        index = bisect.bisect(self._positions, position)
-        if not index:
-            return None
-        start = self._positions[index - 1]
-        found = self._blocks[start][position - start : position - start + length]
-        return found if len(found) == length else None
+    def fill(self, data: Bytes, copies: Copies) -> Copies:
+        """Make each copy whose bytes one kept block holds, and return the others."""
+        copies = copies[np.argsort(copies[:, 2], kind="stable")]
+        origins, first = copies[:, 2].copy(), 0
+        ends, made = origins + copies[:, 1] - copies[:, 0], np.zeros(len(copies), np.bool_)
+        while first < len(copies):
+            index = bisect.bisect(self._positions, int(origins[first]))
+            is_last = index == len(self._positions)
+            stop = len(copies) if is_last else int(origins.searchsorted(self._positions[index]))
+            if index:
+                block = self._blocks[position := self._positions[index - 1]]
+                held = made[first:stop] = ends[first:stop] <= position + len(block)
+                if held.any():
+                    _copy_kept(data, block, copies[first:stop][held] - (0, 0, position))
+            first = stop
+        return copies[~made]

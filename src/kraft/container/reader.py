@@ -11,12 +11,12 @@ import numpy as np
 from kraft.container.blocks import StoredBlock
 from kraft.container.embedding import resources_for
 from kraft.container.frames import read_records
-from kraft.container.matches import History, Lookup, assemble
+from kraft.container.matches import Fill, History, assemble
 from kraft.container.records import Kind, Record, damaged
 from kraft.container.resources import Resources
 from kraft.container.transport import MemoryInput
 from kraft.errors import CorruptError, KraftError, NotKraftError, TruncatedError
-from kraft.models.lz77 import Matches
+from kraft.models.lz77 import Copies, Matches
 from kraft.models.piece import Bytes, Progress, no_progress, scaled
 from kraft.models.table import Unnest, too_deep
 from kraft.support.workers import OrderedPool
@@ -34,12 +34,12 @@ class DecodedBlock:
     literals: Bytes
     matches: Matches
 
-    def assemble(self, lookup: Lookup) -> Bytes:
+    def assemble(self, fill: Fill) -> Bytes:
         """The block's bytes, not yet verified."""
         if not len(self.matches):
             return self.literals
         return assemble(
-            self.literals, self.matches, self.stored.head.position, self.stored.with_base(lookup)
+            self.literals, self.matches, self.stored.head.position, self.stored.with_base(fill)
         )
 
 
@@ -92,19 +92,17 @@ class BlockDecoder:
             here=block.head.size < _SMALLEST_FOR_A_THREAD,
         )
 
-    def restore(self, block: DecodedBlock, further: Lookup | None = None) -> Bytes:
-        """The verified bytes of the next block. `further` finds what the history lacks."""
+    def restore(self, block: DecodedBlock, further: Callable[[], History] = History) -> Bytes:
+        """The verified bytes of the next block. `further` gives what the history lacks."""
         head = block.stored.head
         if not head.tag:
             self.history = History(spills=self._output is None)
 
-        def lookup(position: int, length: int) -> memoryview:
-            found = self.history.find(position, length) or (further and further(position, length))
-            if not found:
+        def fill(data: Bytes, copies: Copies) -> None:
+            if len(left := self.history.fill(data, copies)) and len(further().fill(data, left)):
                 raise damaged("a match reaches for bytes that were not kept")
-            return found
 
-        data = block.assemble(lookup)
+        data = block.assemble(fill)
         if len(block.matches):
             block.stored.verify(data)
             if block.stored.place is not None:

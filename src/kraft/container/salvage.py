@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from kraft.container.blocks import StoredBlock
-from kraft.container.matches import History, assemble
+from kraft.container.matches import History, assemble, rows
 from kraft.container.reader import BlockDecoder, DecodedBlock
 from kraft.container.records import MAX_BLOCK, read_body, read_head
 from kraft.container.resources import Resources
 from kraft.container.scanning import FoundFrame, find_frames
 from kraft.container.transport import FileInput
 from kraft.errors import CorruptError, NotKraftError
+from kraft.models.lz77 import Copies
 from kraft.models.piece import Bytes, Progress
 from kraft.models.spans import runs
 from kraft.support.workers import OrderedPool
@@ -100,7 +101,7 @@ def _salvage_frame(
     losses, position = History(), 0
     for block in filter(None, blocks):
         head = block.stored.head
-        data, lost = block.assemble(history.find), _lost_bytes(block, history, losses)
+        data, lost = block.assemble(history.fill), _lost_bytes(block, history, losses)
         if head.position < position or (lost is None and not block.stored.holds(data)):
             continue
         yield from output.gap(head.position - position)
@@ -120,11 +121,11 @@ def _lost_bytes(block: DecodedBlock, history: History, losses: History) -> Bytes
     if not len(block.matches):
         return None
 
-    def lookup(position: int, length: int) -> memoryview | None:
-        if position >= 0 and history.find(position, length) is None:
-            return memoryview(b"\1" * length)
-        return losses.find(position, length)
+    def mark(lost: Bytes, copies: Copies) -> None:
+        losses.fill(lost, copies)
+        for start, stop, _ in rows(history.fill(np.empty_like(lost), copies[copies[:, 2] >= 0])):
+            lost[start:stop] = 1
 
     position = block.stored.head.position
-    lost = assemble(block.stored.blank_literals(), block.matches, position, lookup)
+    lost = assemble(block.stored.blank_literals(), block.matches, position, mark)
     return lost if lost.any() else None

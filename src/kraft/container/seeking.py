@@ -1,6 +1,5 @@
 """Start to decode in the middle of a file, running the models of only the blocks that it needs."""
 
-import functools
 import itertools
 from collections.abc import Generator
 
@@ -9,11 +8,11 @@ from numpy.typing import NDArray
 
 from kraft.container.embedding import awaits_model, resources_for
 from kraft.container.index import BlockMap
-from kraft.container.matches import History, Lookup, rows
+from kraft.container.matches import History, rows
 from kraft.container.reader import BlockDecoder, DecodedBlock
 from kraft.container.records import Record, damaged
 from kraft.container.resources import Resources
-from kraft.models.lz77 import Matches
+from kraft.models.lz77 import Copies, Matches
 from kraft.models.piece import Bytes, no_progress
 
 Mask = NDArray[np.bool_]
@@ -73,17 +72,16 @@ class Seeker:
         if not len(block.matches):
             return block_start, block.literals
         wanted = slice(start - block_start, start - block_start + length)
-        data = block.assemble(self._rebuild_sources(number, block, wanted, History()))
+        data = block.assemble(self._rebuild_sources(number, block, wanted, History()).fill)
         return start, data[wanted]
 
     def _restore(
         self, decoder: BlockDecoder, number: int, block: DecodedBlock
     ) -> tuple[int, Bytes]:
         self._remember(number, block)
-        sources = functools.cache(
-            lambda: self._rebuild_sources(number, block, slice(None), decoder.history)
+        data = decoder.restore(
+            block, lambda: self._rebuild_sources(number, block, slice(None), decoder.history)
         )
-        data = decoder.restore(block, lambda position, length: sources()(position, length))
         return self.map.entries[number].start, data
 
     def _remember(self, number: int, block: DecodedBlock) -> None:
@@ -97,13 +95,13 @@ class Seeker:
 
     def _rebuild_sources(
         self, target: int, block: DecodedBlock, part: slice, known: History
-    ) -> Lookup:
+    ) -> History:
         """Rebuild earlier blocks just so far that what `part` of `block` matches is right."""
         decoder = BlockDecoder(self._resources)
         plan = self._trace(decoder, target, block.matches, part, known)
 
-        def lookup(position: int, length: int) -> memoryview | None:
-            return known.find(position, length) or decoder.history.find(position, length)
+        def fill(data: Bytes, copies: Copies) -> None:
+            decoder.history.fill(data, known.fill(data, copies))
 
         try:
             needed = [n for n, modelled in plan if modelled and n not in self._cache]
@@ -121,10 +119,10 @@ class Seeker:
                         stored, stored.blank_literals(), stored.matches(no_progress)
                     )
                 position = source.stored.head.position
-                decoder.history.add(position, source.assemble(lookup), source.stored.keep)
+                decoder.history.add(position, source.assemble(fill), source.stored.keep)
         finally:
             decoder.pool.cancel()
-        return lookup
+        return decoder.history
 
     def _trace(
         self, decoder: BlockDecoder, target: int, matches: Matches, part: slice, known: History

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import shutil
 import subprocess
 import tarfile
@@ -44,8 +45,8 @@ def decoded_blocks(monkeypatch):
     return seen
 
 
-def test_the_golden_index_says_what_tarfile_does():
-    name = "container-members.kft"
+@pytest.mark.parametrize("name", ["container-members.kft", "container-extensions.kft"])
+def test_the_golden_index_says_what_tarfile_does(name):
     assert index_of((FILES / name).read_bytes()) == as_tarfile_lists(decoded(name))
 
 
@@ -59,6 +60,12 @@ def test_the_index_and_a_scan_agree_with_tarfile(format, size, monkeypatch):
         blob = kraft.compress(own)
         assert index_of(blob) == list(scan(io.BytesIO(own))) == as_tarfile_lists(own)
         assert kraft.decompress(blob) == own
+
+
+def test_names_with_dots_anywhere_are_listed():
+    names = ["".join(each) for each in itertools.product("a.", "./b", ".c", "d./", "e.")]
+    data = tar_of(dict.fromkeys(names, b""))
+    assert [each.name for each in index_of(kraft.compress(data))] == names
 
 
 @pytest.mark.skipif(not shutil.which("tar"), reason="needs tar")

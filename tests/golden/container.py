@@ -10,6 +10,7 @@ from archives import BLOCK, attribute, blocks_of, forged, noise
 from golden.parts import Golden, compressed
 from golden.reading import decoded, path_of
 from samples import sentences
+from weights import tar_of
 
 import kraft
 from kraft.support.wire import varints
@@ -54,6 +55,8 @@ def files():
     with mock.patch("kraft.encoder.members.MAX_MEMBERS", 6):
         members = compressed("container-members.kft", _every_member())
     yield members
+    names = "a.d/one.c", "a.d/one.h", "a.d/only", "a.d/.hidden", "a.d/two.tar.gz", "end."
+    yield compressed("container-extensions.kft", tar_of(dict.fromkeys(names, b"text")))
 
     first, second = varints(0, 2, 0, 1, 2, 1, 2) + b"ad", varints(0, 1, 1, 2, 2) + b"bc"
     yield Golden("container-spans.kft", forged(b"abcd", varints(4) + first + second), b"abcd")

@@ -35,29 +35,39 @@ def _strides(sizes: Numbers) -> Numbers:
     return np.append(0, RECORD + sizes[:-1] + -sizes[:-1] % RECORD)
 
 
-def pack_table(members: list[TarMember]) -> tuple[bytes, bytes, bytes]:
-    """The numbers in byte planes; how much each name shares with the last; and what it adds."""
+def _split_extension(name: bytes) -> tuple[bytes, bytes]:
+    stem, dot, extension = name.rpartition(b".")
+    return (name, b"") if b"/" in extension or not dot else (stem, dot + extension)
+
+
+def pack_table(members: list[TarMember]) -> list[bytes]:
+    """The table, cut where its statistics change."""
     rows = [(x.offset, x.size, x.mtime, x.mode, _TYPE_NUMBERS[x.type]) for x in members]
     offsets, sizes, times, modes, types = np.array(rows, np.int64).reshape(-1, _COLUMNS).T
     gaps = np.diff(offsets, prepend=0) - _strides(sizes)
     columns = [zigzag(gaps), sizes, zigzag(np.diff(times, prepend=0)), modes, types]
     planes = np.array(columns, "<i8").view(np.uint8).reshape(_COLUMNS, -1, _WIDTH)
-    names = [bytes_of(each.name) for each in members]
-    pairs = itertools.pairwise([b"", *(name[:_MOST_SHARED] for name in names)])
+    numbers, count = planes.transpose(0, 2, 1).tobytes(), len(members)
+    stems, extensions = zip(*(_split_extension(bytes_of(x.name)) for x in members), strict=True)
+    pairs = itertools.pairwise([b"", *(stem[:_MOST_SHARED] for stem in stems)])
     shared = bytes(len(os.path.commonprefix(pair)) for pair in pairs)  # noqa: RUF071
-    texts = [name[count:] for name, count in zip(names, shared, strict=True)]
-    texts += [bytes_of(each.link) for each in members]
-    return planes.transpose(0, 2, 1).tobytes(), shared, b"\0".join([*texts, b""])
+    added = [stem[length:] for stem, length in zip(stems, shared, strict=True)]
+    others = [*(bytes_of(each.link) for each in members), *extensions]
+    after_low_bytes = (_WIDTH + 1) * count  # Those of the sizes, which are nearly noise.
+    texts = (b"\0".join([*each, b""]) for each in (added, others))
+    return [numbers[:after_low_bytes], numbers[after_low_bytes:], shared, *texts]
 
 
 def _texts(stored: bytes, count: int) -> list[str]:
     """The names, and then the targets of the links."""
-    texts, name = stored[count:].split(b"\0", 2 * count), b""
-    if texts[2 * count :] != [b""]:
+    *texts, rest = stored[count:].split(b"\0", 3 * count)
+    if rest or len(texts) not in (2 * count, 3 * count):
         raise CorruptError("an index of members has the wrong number of names")
+    stem, extensions = b"", texts[2 * count :] or [b""] * count
     for number, shared in enumerate(stored[:count]):
-        name = texts[number] = name[:shared] + texts[number]
-    return text_of(b"\0".join(texts)).split("\0")
+        stem = stem[:shared] + texts[number]
+        texts[number] = stem + extensions[number]
+    return text_of(b"\0".join(texts[: 2 * count])).split("\0")
 
 
 def _unpack_table(table: bytes, count: int, start: int, size: int) -> Iterator[TarMember]:

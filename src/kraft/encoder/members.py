@@ -15,6 +15,8 @@ from kraft.support.wire import varints
 
 # Characters take up to four bytes, and the numbers and the last member's names need room too.
 _MOST_CHARACTERS = MAX_TABLE_BYTES // 8
+_FEWEST_IN_SECTIONS = 64
+"""For fewer members, the header of each piece costs more than its own statistics save."""
 
 
 class _Parts:
@@ -39,6 +41,8 @@ class _Parts:
         from kraft.models import zstd
 
         sections = pack_table(self._members)
+        if len(self._members) < _FEWEST_IN_SECTIONS:
+            sections = [b"".join(sections)]
         edges = [0, *itertools.accumulate(map(len, sections))]
         pieces = []
         for span, section in zip(itertools.pairwise(edges), sections, strict=True):

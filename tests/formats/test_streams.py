@@ -70,7 +70,7 @@ def test_the_kernel_passes_every_stream_that_zlib_writes():
         packer = zlib.compressobj(size % 10, wbits=draw.randint(9, 15), strategy=draw.randrange(5))
         stream = packer.flush(draw.randrange(3)) + packer.compress(content[:size]) + packer.flush()
         data = as_array(bytes(size % 40) + stream + bytes(40))
-        assert signatures.find(data, np.array([1]), texts) == (size % 40, signatures.ZLIB)
+        assert signatures.find(data, (1,) * 4, texts) == (size % 40, signatures.ZLIB)
 
 
 @pytest.mark.parametrize("spare", range(-5, 3))

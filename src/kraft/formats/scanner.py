@@ -6,7 +6,6 @@ So PDF, git, `pg_dump`, HDF5, TIFF, mail and JSON need no parsers of their own.
 import functools
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kraft.formats import base64, deflated, signatures
 from kraft.formats.recognise import EMBEDDED, SIGNATURE_BYTES, format_of, parser_for
@@ -24,8 +23,11 @@ _FIRST_PEEKS = 1 << 16
 
 
 @functools.cache
-def _signatures(end_mark: bytes) -> NDArray[np.int64]:
-    return np.array([int.from_bytes(each[:3], "little") for each in (*EMBEDDED, end_mark) if each])
+def _signatures(end_mark: bytes) -> tuple[int, ...]:
+    """Always as many, so that one kernel serves."""
+    return tuple(
+        int.from_bytes(each[:3], "little") for each in (*EMBEDDED, end_mark or EMBEDDED[0])
+    )
 
 
 def _zlib(member: Member, recognise: Recogniser, method: int, chunk: int) -> Parser[int]:

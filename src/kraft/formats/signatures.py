@@ -9,9 +9,9 @@ import string
 import numpy as np
 
 from kraft.jit import Array, i64, inline, kernel, outline, u8, u64
-from kraft.jit.integers import peek_bits
-from kraft.jit.lanes import WIDTH, load, load_word
-from kraft.jit.moves import count_true
+from kraft.jit.bytewise import LINE, bits_of, load_line
+from kraft.jit.integers import bit_length, peek_bits
+from kraft.jit.lanes import load_word, prefetch
 
 NOTHING, ZLIB, BASE64, FILE = range(4)
 
@@ -25,6 +25,7 @@ FEWEST_DIGITS = 1024
 LONGEST_BREAK = 40
 _NARROWEST, _WIDEST = 16, 200
 _FEWEST_KINDS = 24
+_QUARTER, _AHEAD = LINE // 4, 32 * LINE
 _UPPER, _LOWER, _DECIMAL = (1 << 26) - 1, (1 << 26) - 1 << 26, (1 << 10) - 1 << 52
 _PLUS, _SLASH, _NO_DIGIT = 62, 63, 64
 _BACKSLASH, _SOLIDUS, _LF, _CR, _N, _R = b"\\/\n\rnr"
@@ -94,20 +95,20 @@ def _starts_like_deflate(data: Array, start: int) -> bool:
 
 
 @inline
-def _marks(data: Array, start: int, signatures: Array) -> int:
-    """At how many of 16 places there is a zlib header, or the first two bytes of a signature."""
-    first, second = load(data, start), load(data, start + 1)
+def _marks(data: Array, start: int, signatures: tuple[int, ...]) -> int:
+    """A bit for each of 64 places that has a zlib header, or the first two bytes of a signature."""
+    first, second = load_line(data, start), load_line(data, start + 1)
     # A header is a multiple of 31. Where its fixed bits are right, it is congruent to this sum.
     folded = (first >> u8(2)) + (second >> u8(5)) + (second & u8(31))
-    fixed = first & u8(0x8F) | second & u8(0x20) == u8(8)
-    marked = fixed & ((folded == u8(31)) | (folded == u8(62)))
-    for index in range(len(signatures)):
-        marked |= (first == u8(signatures[index])) & (second == u8(signatures[index] >> 8))
-    return count_true(marked)  # type: ignore[no-any-return]
+    # Zero stands for a find, since arithmetic is quicker than comparing.
+    faults = first & u8(0x8F) ^ u8(8) | second & u8(0x20) | min(folded ^ u8(31), folded ^ u8(62))
+    for signature in signatures:
+        faults = min(faults, first ^ u8(signature) | second ^ u8(signature >> 8))
+    return bits_of(faults == u8(0))  # type: ignore[no-any-return]
 
 
 @inline
-def _kind_at(data: Array, position: int, signatures: Array) -> int:
+def _kind_at(data: Array, position: int, signatures: tuple[int, ...]) -> int:
     word = i64(load_word(data, position))
     for signature in signatures:
         if word & 0xFFFFFF == signature:
@@ -117,12 +118,46 @@ def _kind_at(data: Array, position: int, signatures: Array) -> int:
 
 
 @inline
-def _all_digits(data: Array, start: int) -> bool:
-    """Whether 16 bytes may all belong to a line of base64."""
-    own = load(data, start)
+def _digits(data: Array, start: int) -> int:
+    """A bit for each of 64 bytes that may belong to a line of base64."""
+    own = load_line(data, start)
     digits = ((own | u8(32)) - u8(97) < u8(26)) | (own - u8(_SOLIDUS) < u8(11))
     others = (own == u8(43)) | (own == u8(45)) | (own == u8(95)) | (own == u8(_BACKSLASH))
-    return count_true(digits | others) == WIDTH  # type: ignore[no-any-return]
+    return bits_of(digits | others)  # type: ignore[no-any-return]
+
+
+@inline
+def _fills(bits: int, quarter: int) -> bool:
+    return not ~bits & 0xFFFF << _QUARTER * quarter
+
+
+@outline
+def _next_marked(data: Array, start: int, signatures: tuple[int, ...]) -> tuple[int, int, int]:
+    """The first line from `start` on with marks, those, and the ones among them for base64.
+
+    A line of 47 digits fills two quarters in a row, and one of them has an odd number.
+    """
+    marks = filled = 0
+    while start < len(data):
+        prefetch(data, min(start + _AHEAD, len(data) - 1))
+        marks, printable = (
+            _marks(data, start, signatures),
+            bits_of(load_line(data, start) < u8(128)),
+        )
+        if _fills(printable, 1) or _fills(printable, 3):
+            digits = _digits(data, start)
+            filled = _fills(digits, 1) << _QUARTER | _fills(digits, 3) << 3 * _QUARTER
+        if marks | filled:
+            break
+        start += LINE
+    return start, marks | filled, filled
+
+
+@inline
+def _is_amid_digits(data: Array, position: int) -> bool:
+    """Whether digits fill the quarter of a line from `position` on, and the one before or after."""
+    around = _digits(data, position - _QUARTER)
+    return _fills(around, 1) and (_fills(around, 0) or _fills(around, 2))
 
 
 @inline
@@ -233,26 +268,26 @@ def _is_varied(seen: int) -> bool:
 
 
 @kernel
-def find(data: Array, signatures: Array, texts: Array) -> tuple[int, int]:
-    """The first place where something may start, and its kind. The last 24 bytes are left out.
+def find(data: Array, signatures: tuple[int, ...], texts: Array) -> tuple[int, int]:
+    """The first place where something may start, and its kind. The last 16 bytes are left out.
 
     Each signature is three bytes, the first lowest. `texts` has room for one `TEXT`.
     """
-    text, measured = texts[0], 0
-    for start in range(0, len(data) - WIDTH - 7, WIDTH):
-        # A line of 47 digits fills two vectors in a row, and one of them has an odd number.
-        if start & WIDTH and start >= measured and _all_digits(data, start):
-            follows = start + 2 * WIDTH <= len(data) and _all_digits(data, start + WIDTH)
-            if follows or _all_digits(data, start - WIDTH):
-                first = _line_start(data, start, measured)
+    text, measured, stop, start = texts[0], 0, len(data) - _QUARTER, -LINE
+    while start < stop:
+        start, marks, filled = _next_marked(data, start + LINE, signatures)
+        while marks:
+            lowest = marks & -marks
+            position, marks = start + bit_length(lowest) - 1, marks ^ lowest
+            if lowest & filled and position >= measured and _is_amid_digits(data, position):
+                first = _line_start(data, position, measured)
                 end = _measure(text, data, first, True)
                 may_be_long = text.digits >= FEWEST_DIGITS or end + LONGEST_BREAK >= len(data)
                 if may_be_long and _is_varied(text.seen):
                     return first, BASE64
                 measured = text.last_line if text.last_line > first else end
-        # Nothing starts amid digits, and each call would measure the rest of them again.
-        if start + 2 * WIDTH > measured and _marks(data, start, signatures):
-            for position in range(start, start + WIDTH):
+            # Nothing starts amid digits, and each call would measure the rest of them again.
+            if measured - _QUARTER <= position < stop:
                 kind = _kind_at(data, position, signatures)
                 if kind != NOTHING:
                     return position, kind

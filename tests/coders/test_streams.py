@@ -233,6 +233,29 @@ def test_single_symbols_give_the_bytes_of_an_array():
             encoder.encode(stranger, Categorical(rows[0], low=-7))
 
 
+@pytest.mark.parametrize(
+    "source",
+    [np.random.default_rng(0).bytes(6000), b"\x80" + bytes(300) + b"\xff" * 100 + bytes(9000)],
+    ids=["noise", "long carries"],
+)
+@pytest.mark.parametrize("weights", [[5, 3, 1, 1], [1, 1e-9, 1, 1e-6, 1]])
+def test_a_run_in_registers_gives_the_bytes_and_symbols_of_single_steps(source, weights):
+    distribution, single, run = (
+        Categorical(weights, low=-2),
+        RangeEncoder(),
+        RangeEncoder(),
+    )
+    stepper = RangeDecoder(source)
+    symbols = [stepper.decode(distribution) for _ in range(2100)]
+    assert RangeDecoder(source).decode(distribution, 2100).tolist() == symbols
+    symbols += np.random.default_rng(1).integers(-2, len(weights) - 2, 500).tolist()
+    for symbol in symbols:
+        single.encode(symbol, distribution)
+    run.encode(symbols, distribution)
+    assert run.finish() == single.finish()
+    assert decode(run.finish(), distribution, len(symbols)).tolist() == symbols
+
+
 def test_a_copy_goes_its_own_way():
     encoder = RangeEncoder()
     encoder.encode(1, Categorical(ZIPF))

@@ -11,9 +11,11 @@ from kraft.coders.batch_steps import LIMIT, OK, write_all
 from kraft.coders.distribution import Distribution, Int32s, Shape
 from kraft.coders.inputs import MAX_SYMBOL, MIN_SYMBOL, Values, as_integers
 from kraft.coders.range_steps import CURSOR, SPAN, WINDOW_BYTES, Buffer, Coder
+from kraft.coders.run_steps import write_picks
 from kraft.coders.steps import MAX_BYTES, STATE
-from kraft.coders.table_steps import try_read_one, try_write_one
+from kraft.coders.table_steps import COUNT, LOWEST, STARTS, Tables, try_read_one, try_write_one
 from kraft.errors import DistributionError, SymbolError, TruncatedError
+from kraft.jit import readonly
 
 Count = int | tuple[int, ...] | list[int] | None
 """A number of symbols, their shape, or None for the distribution's own shape."""
@@ -117,7 +119,21 @@ class CoderBatch:
                 self.coder, self.buffer, self.stack, table, symbols
             ):
                 return
-        self._write(as_integers(symbols), distribution, self._every)
+        array = as_integers(symbols)
+        if table is None or distribution.shape or not self._try_write_run(array.ravel(), table):
+            self._write(array, distribution, self._every)
+
+    def _try_write_run(self, symbols: Int32s, table: Tables) -> bool:
+        """The quick way for a run through a range coder. It does nothing if one is out of range."""
+        low, count = table.item(LOWEST), table.item(COUNT)
+        if self.stack or not 1 < count < len(symbols):
+            return False
+        picks = readonly(symbols - np.int32(low) if low else symbols).view(np.uint32)
+        if picks.max() >= count:
+            return False
+        starts = table[STARTS : STARTS + count + 1]
+        write_picks(*self.lend(len(picks)), starts, starts[1:] - starts[:-1], picks)
+        return True
 
     def write_batch(self, symbols: Values, distribution: Distribution, streams: Values) -> None:
         """Encode each element of the first axis to its own stream."""

@@ -73,3 +73,9 @@ def apportion(sizes: Counts, counts: Counts, slots: int) -> None:
             size = _share(row[symbol], fits)
             extra = min(_share(row[symbol], spills) - size, left)
             sizes[table, symbol], left = size + extra, left - extra
+
+
+def apportioned(counts: Counts, precision: int) -> Counts:
+    """The sizes for an `InterleavedAns`, from rows of counts that are known to be sound."""
+    apportion(sizes := np.empty_like(counts), counts, 1 << precision)
+    return sizes

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.coders import interleaved_steps as steps
-from kraft.coders.counting import COPIES, Counts, Symbols, apportion, count_into
+from kraft.coders.counting import COPIES, Counts, Symbols, apportioned, count_into
 from kraft.coders.inputs import (
     Payload,
     Values,
@@ -99,9 +99,7 @@ class InterleavedAns:
                 f"a slot to each of the {used.max()} symbols that occur"
             )
         rows[used == 0, 0] = 1
-        sizes = np.empty_like(rows)
-        apportion(sizes, rows, 1 << precision)
-        return cls(sizes)
+        return cls(apportioned(rows, precision))
 
     @staticmethod
     def from_bytes(stored: bytes) -> "InterleavedAns":

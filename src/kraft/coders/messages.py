@@ -46,8 +46,8 @@ def encode(symbols: Values, distribution: Distribution, *, checked: bool = False
     if parts is None:
         encoder = RangeEncoder()
         encoder.encode(array, distribution)
-        parts = [bytes([_BY_RANGE_CODER] * long), encoder.finish()]
-    return b"".join([*parts, _checksum(as_integers(array)) if checked else b""])
+        parts = [bytes([_BY_RANGE_CODER]), encoder.finish()] if long else [encoder.finish()]
+    return b"".join([*parts, _checksum(as_integers(array))] if checked else parts)
 
 
 def decode(

@@ -11,6 +11,7 @@ in six bits, and then the lower bits of its distance from the table.
 import numpy as np
 from numpy.typing import NDArray
 
+from kraft.coders import run_steps
 from kraft.coders.batch_steps import (
     CERTAIN,
     OK,
@@ -107,18 +108,42 @@ def _owner(tables: Tables, first: int, count: int, guide_bits: int, slot: int) -
     found = first
     if guide_bits:
         found += tables[u64(first + count + 1 + (slot >> PRECISION - guide_bits))]
-        found += tables[u64(found + 1)] <= slot
         if tables[u64(found + 1)] > slot:
             return i64(found)
+        if tables[u64(found + 2)] > slot:
+            return i64(found + 1)
     return _find(tables, found, first + count - found, slot)
+
+
+@inline
+def _read_run(
+    stream: Stream, symbols: Int32s, tables: Tables, places: Places, position: int
+) -> int:
+    """Decode as far as `run_steps` can, and return that position."""
+    coder, buffer, stack = stream
+    if stack:
+        return position
+    state = run_steps.take_out(coder)
+    while position < len(symbols) and run_steps.may_take(state, buffer):
+        place, slot = element(places, position), run_steps.peek_in_run(state)
+        first, count = place + STARTS, tables[u64(place + COUNT)]
+        if slot >= tables[u64(first + count)] or count == 1:
+            break
+        found = _owner(tables, first, count, tables[u64(place + GUIDE_BITS)], slot)
+        start = tables[u64(found)]
+        state = run_steps.take_in_run(state, buffer, start, tables[u64(found + 1)] - start)
+        symbols[u64(position)] = tables[u64(place + LOWEST)] + found - first
+        position += 1
+    run_steps.put_back(coder, state)
+    return position
 
 
 @kernel
 def read_by_tables(batch: Batch, symbols: Int32s, tables: Tables, places: Places) -> int:
     """An outlier beyond int32 is a fault."""
     for number in range(stream_count(batch)):
-        stream, begin, end = stream_at(batch, number, len(symbols))
-        for position in range(begin, end):
+        stream, position, end = stream_at(batch, number, len(symbols))
+        while position < end:
             place, slot = element(places, position), peek(stream)
             first, count = place + STARTS, tables[u64(place + COUNT)]
             escape = tables[u64(first + count)]
@@ -133,6 +158,7 @@ def read_by_tables(batch: Batch, symbols: Int32s, tables: Tables, places: Places
                 if not fits and read_status(batch) == OK:
                     return position
             symbols[u64(position)] = tables[u64(place + LOWEST)] + choice
+            position = _read_run(stream, symbols[:end], tables, places, position + 1)
     return read_status(batch)
 
 

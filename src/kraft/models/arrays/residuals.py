@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kraft.coders import interleaved
-from kraft.coders.counting import apportion
+from kraft.coders.counting import apportioned
 from kraft.coders.inputs import as_payload
 from kraft.coders.interleaved import InterleavedAns, entries_of, lanes_within, slots_of
 from kraft.errors import CorruptError
@@ -55,11 +55,6 @@ def _model(
     return _Modelled(bits, context, levels, counts, tables)
 
 
-def _apportioned(counts: Values, precision: int) -> InterleavedAns:
-    apportion(sizes := np.empty_like(counts), counts, 1 << precision)
-    return InterleavedAns(sizes)
-
-
 def _fit_tables(model: _Modelled, quick: bool) -> InterleavedAns:
     """Finer tables cost more to store and to search, so they must earn their place."""
     counts = np.zeros((model.tables.item(-1) + 1, model.counts.shape[1] - 1), np.int64)
@@ -67,10 +62,10 @@ def _fit_tables(model: _Modelled, quick: bool) -> InterleavedAns:
     each = mass // len(counts)
     finest = min(15, (MAX_SLOTS // len(counts)).bit_length() - 1)
     precision = min(max(10 if each < 1 << 12 else 12, used.bit_length() + 2), finest)
-    coder = _apportioned(counts, precision)
+    coder = InterleavedAns(apportioned(counts, precision))
     # Only many rare symbols in a long run can waste a hundredth on coarse slots.
     if not quick and mass >= 1 << 16 and each >= 1 << 12 and precision < finest:
-        finer = _apportioned(counts, finest)
+        finer = InterleavedAns(apportioned(counts, finest))
         if finer.bits(counts) + 3 * np.count_nonzero(counts) < 0.99 * coder.bits(counts):
             return finer
     return coder

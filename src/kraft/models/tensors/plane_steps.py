@@ -4,13 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.jit import inline, kernel, u8, u32, u64
-from kraft.jit.lanes import WIDTH, Vector, convert, splat
+from kraft.jit.lanes import WIDTH, Vector, convert, prefetch, reinterpret, splat
 from kraft.jit.moves import lane
 from kraft.jit.words import load_words, store_words
 from kraft.models.piece import Bytes
 from kraft.models.tensors.word_steps import put_words, words_at
 
-_RUN = 16
+_RUN, _LINE = 16, 64
+_AHEAD = 1 << 12  # The processor's own prefetching stops at the end of each page.
 
 
 @inline
@@ -32,6 +33,7 @@ def split(planes: Bytes, data: Bytes, depth: int, width: int, packing: int, turn
     count = len(data) // width
     for position in range(0, count, WIDTH):
         first = min(position, count - WIDTH)
+        prefetch(data, min(first * width + _AHEAD, len(data) - 1))
         words = words_at(data, first, width, packing)
         words = words << turn | words >> 8 * depth - 1 & turn
         _put_plane(planes, 1 + first, words)
@@ -59,8 +61,8 @@ def join(
 
 
 @kernel
-def sample(counts: NDArray[np.int64], plane: Bytes, size: int) -> int:
-    """Count about `size` bytes, in short runs spread over the plane. Return how many pairs match.
+def sample(counts: NDArray[np.int64], plane: Bytes, size: int) -> float:
+    """Count about `size` bytes, in short runs spread over the plane. Return how often pairs match.
 
     Requires sixteen bytes or more. The odd stride visits every column of a matrix.
     """
@@ -69,22 +71,27 @@ def sample(counts: NDArray[np.int64], plane: Bytes, size: int) -> int:
     for first in range(0, len(plane) - _RUN + 1, max(len(plane) * _RUN // size | 1, _RUN)):
         for offset in range(_RUN):
             counts[plane[u64(first + offset)]] += 1
-    pairs = 0
+    pairs = mass = 0
     for count in counts:
-        pairs += count * (count - 1)
-    return pairs
+        pairs, mass = pairs + count * (count - 1), mass + count
+    return pairs / (mass * mass)
 
 
 @kernel
 def find_range(plane: Bytes) -> tuple[int, int, int]:
     """The lowest byte, the lowest that is not zero (or 256), and the highest."""
-    lowest, below_lowest, highest = splat(u8(255)), splat(u8(255)), splat(u8(0))
-    for position in range(0, len(plane), WIDTH):
-        symbols = load_words(plane, min(position, len(plane) - WIDTH), u8)
+    highest = reinterpret(splat(u32(0)), u8)
+    lowest = below_lowest = highest - 1
+    whole = len(plane) - len(plane) % _LINE
+    for first in range(0, whole, _LINE):
+        symbols = reinterpret(load_words(plane, first, u32), u8)
         lowest, below_lowest = min(lowest, symbols), min(below_lowest, symbols - 1)
         highest = max(highest, symbols)
     low, low_positive, high = 255, 256, 0
-    for index in range(WIDTH):
+    for index in range(_LINE):
         low, high = min(low, lane(lowest, index)), max(high, lane(highest, index))
         low_positive = min(low_positive, lane(below_lowest, index) + 1)
+    for symbol in plane[whole:]:
+        low, high = min(low, symbol), max(high, symbol)
+        low_positive = min(low_positive, symbol if symbol else 256)
     return low, low_positive, high

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from kraft.coders.counting import Counts
+from kraft.coders.counting import Counts, apportioned
 from kraft.coders.interleaved import InterleavedAns, count_symbols
 from kraft.models.piece import Bytes
 from kraft.models.tensors import plane_steps as steps
@@ -37,8 +37,7 @@ class _Coding(IntEnum):
 def _counts(plane: Bytes) -> Counts | None:
     """Counts that cover each byte of the plane, from a sample if it can. None if it is noise."""
     counts = np.empty(256, np.int64)
-    pairs = steps.sample(counts, plane, _GLANCE)
-    if pairs < _MATCHES_WORTH_CODING * int(counts.sum()) ** 2:
+    if steps.sample(counts, plane, _GLANCE) < _MATCHES_WORTH_CODING:
         return None
     low, low_positive, high = steps.find_range(plane)
     steps.sample(counts, plane, _SAMPLE)
@@ -56,7 +55,7 @@ def _shortened(plane: Bytes) -> Parts | None:
         return None
     if (used := np.count_nonzero(counts)) == 1:
         return [bytes([_Coding.CONSTANT, plane[0]])]
-    coder = InterleavedAns.from_counts(counts, 11 if used <= _FASTEST_ALPHABET else 12)
+    coder = InterleavedAns(apportioned(counts[None], 11 if used <= _FASTEST_ALPHABET else 12))
     parts = [bytes([_Coding.CODED]), *pack_symbols(coder, plane)]
     return parts if length_of(parts) <= len(plane) else None
 

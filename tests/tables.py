@@ -78,7 +78,7 @@ def as_stored(text, _):
 def payload_of(data, level=1, **changes):
     """For all of `data`, with its templates stored as they are. None if it is no table."""
     effort = LEVELS[level].columns._replace(**changes)
-    size, payload = encoding.encode(as_array(data), effort, as_stored, no_progress)
+    size, payload = encoding.encode(as_array(data), effort, as_stored, 0, no_progress)
     assert size == len(data) or not payload
     return payload
 

@@ -16,6 +16,8 @@ from archives import noise, pieces_of, prose, size_of
 from tables import as_csv, as_json_lines, log_lines, order_rows, orders, payload_of
 
 import kraft
+from kraft.encoder.columns import trials
+from kraft.encoder.columns.cutting import cut
 from kraft.encoder.levels import LEVELS
 from kraft.models import zstd
 from kraft.models.piece import Codec
@@ -106,6 +108,9 @@ def float32(draw):
         (16, lambda draw: f"{draw.getrandbits(16):08}"),
         (16, lambda draw: draw.getrandbits(16) / 1000),
         (23, float32),
+        (17, lambda draw: f"{np.float32(draw.randrange(102_400, 204_800) / 100):.6f}"),
+        (25, lambda draw: f"{draw.uniform(1, 10):.5f}e-{10 + draw.getrandbits(5)}"),
+        (32, lambda draw: f"2001:db8:{draw.getrandbits(16):x}:{draw.getrandbits(16):x}::1"),
         (55, lambda draw: draw.random()),
         (16, lambda draw: f"192.168.{draw.getrandbits(8)}.{draw.getrandbits(8)}"),
         (128, lambda draw: f"{draw.getrandbits(128):032X}"),
@@ -117,7 +122,7 @@ def float32(draw):
 def test_a_typed_field_costs_about_its_bits(bits, cell):
     draw = random.Random(bits)
     data = as_csv((number, cell(draw)) for number in range(4000))
-    assert 8 * len(payload_of(data, 2)) / 4000 < 1.05 * bits + 0.7
+    assert 8 * size_of(data, 2) / 4000 < 1.05 * bits + 0.7
 
 
 def test_the_samples_of_a_vcf_share_their_columns():
@@ -176,6 +181,22 @@ def test_no_value_makes_a_slot_of_another_column_known(fill):
         for x in picks
     ]
     assert size_of(as_csv(rows), 2) < 45_000
+
+
+@pytest.mark.parametrize("level", [2, 6])
+def test_threads_give_the_same_bytes(monkeypatch, level):
+    monkeypatch.setattr(trials, "_CELLS_FOR_A_THREAD", 500)
+    columns = LEVELS[level].columns._replace(longest=1 << 18)
+    monkeypatch.setitem(LEVELS, level, LEVELS[level]._replace(columns=columns))
+    assert len({kraft.compress(LOG + CSV, level, threads=count) for count in (1, 2, 4)}) == 1
+
+
+def test_three_columns_of_quoted_prose_are_a_table():
+    draw, words = random.Random(0), prose(20_000).decode().split()
+    data = as_csv(
+        [n, f"{draw.choice(words)}, Inc", " ".join(draw.sample(words, 6))] for n in range(99)
+    )
+    assert len(cut(np.frombuffer(data, np.uint8), 1000).fields) == 3
 
 
 def test_a_long_text_becomes_several_tables(monkeypatch):

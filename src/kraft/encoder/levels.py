@@ -39,16 +39,16 @@ class ColumnEffort(NamedTuple):
     """How many columns are screened as each column's parents."""
     finalists: int
     """How many of those get a trial."""
-    share: int
-    sample: int
-    """A trial takes one of a column's cells in `share`, and from `sample` to 16 times that."""
-    cheap: int
+    sample_share: int
+    least_sample: int
+    """A trial takes one in so many of a column's cells, and from the least to 16 times that."""
+    least_bits: int
     """A column of fewer bits is left as it is."""
     selects: bool = False
     """Whether selectors and adaptation rates are searched for, which takes long samples."""
     symbol_bits: float = 0
     """What the time to decode a symbol is worth. Static tables take less."""
-    common: float = math.inf
+    dictionary_repeats: float = math.inf
     """A field whose cells come so many times each gets a dictionary, which is faster."""
     contexts: int = 0
     """Of the mixing network, if columns may use it."""
@@ -56,7 +56,7 @@ class ColumnEffort(NamedTuple):
     """What the time to mix a symbol is worth."""
     sure: float = 1
     """Up to this share of the likely size as plain bytes, those are not tried."""
-    sure_at_once: float = 0
+    sure_by_sample: float = 0
     """The same, of what a sample alone suggests."""
     margin: float = 0.99
     """Plain bytes are taken below this share of the columns' size. The faster wins a near tie."""
@@ -68,20 +68,22 @@ class ColumnEffort(NamedTuple):
 
 
 _BESIDE_ZSTD: dict[str, Any] = {
-    "common": 8,
-    "sure": 0.8,
-    "sure_at_once": 0.55,
+    "dictionary_repeats": 8,
+    "sure": 0.85,
+    "sure_by_sample": 0.62,
     "margin": 1.05,
     "least_share": 0.06,
 }
 _COLUMNS = {
     1: ColumnEffort(8, 1, 256, 40, 1500, symbol_bits=0.8, **_BESIDE_ZSTD),
-    2: ColumnEffort(24, 2, 8, 512, 60, True, symbol_bits=0.35, **_BESIDE_ZSTD),
-    3: ColumnEffort(16, 1, 48, 96, 200, common=32),
-    6: ColumnEffort(12, 1, 40, 64, 300, common=32, contexts=6, mixed_bits=0.15),
-    7: ColumnEffort(32, 3, 8, 512, 40, True, contexts=12, mixed_bits=0.01, longest=16 * MIB),
+    2: ColumnEffort(24, 2, 12, 384, 120, selects=True, symbol_bits=0.35, **_BESIDE_ZSTD),
+    3: ColumnEffort(16, 1, 48, 96, 200, dictionary_repeats=32),
+    6: ColumnEffort(12, 1, 40, 64, 300, dictionary_repeats=32, contexts=6, mixed_bits=0.15),
+    7: ColumnEffort(
+        32, 3, 8, 512, 40, selects=True, contexts=12, mixed_bits=0.01, longest=16 * MIB
+    ),
     9: ColumnEffort(
-        64, 4, 4, 1024, 24, True, contexts=22, sure=0.9, slot_bits=18, longest=16 * MIB
+        64, 4, 4, 1024, 24, selects=True, contexts=22, sure=0.9, slot_bits=18, longest=16 * MIB
     ),
 }
 

@@ -20,8 +20,8 @@ def _as_bytes(level: Level, data: Bytes, progress: Progress) -> list[Piece]:
 
 def encode_pieces(data: Bytes, level: Level, progress: Progress) -> list[Piece]:
     """Pieces whose spans cover `data` exactly once. No payload is longer than its spans."""
-    plain = functools.partial(_as_bytes, level)
-    if not (pieces := encode_tables(data, level.columns, plain, progress)):
+    plain, memory = functools.partial(_as_bytes, level), encoding_memory(level, len(data))
+    if not (pieces := encode_tables(data, level.columns, plain, memory, progress)):
         return plain(data, progress)
     rest = gaps_between(pieces, len(data))
     return pieces + (placed(plain(joined(data, rest), progress), rest) if rest else [])

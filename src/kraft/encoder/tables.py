@@ -6,7 +6,7 @@ from kraft.encoder.levels import ColumnEffort
 from kraft.models import zstd
 from kraft.models.piece import Bytes, Codec, EncodePieces, Piece, Progress, silenced
 from kraft.models.spans import Span, coded_size, joined, placed, runs, size_of
-from kraft.models.table import StoredPiece
+from kraft.support.workers import spread
 
 SMALLEST = 1 << 14
 _CHUNK, _GLANCE, _SMOOTHED = 4096, 320, 8
@@ -19,6 +19,8 @@ _IN_A_TABLE, _OVER_A_TABLE = 20, 45
 """The least weight of a glance, nearby and in the mean: 3% and 7% of digits and separators."""
 _JUDGED_ALONE, _PROBE = 1 << 18, 1 << 15
 _SAMPLED_PART, _LEAST_SAMPLE = 64, 3 << 14
+_QUICK_ZSTD = 3
+"""The fastest level that finds far repeats."""
 
 
 def _to_the_byte(data: Bytes, start: int, stop: int) -> Span:
@@ -42,7 +44,8 @@ def _candidates(data: Bytes) -> list[Span]:
         own = start + np.flatnonzero(weights[start:stop] >= _IN_A_TABLE)
         if len(own) * _CHUNK >= SMALLEST and weights[own[0] : own[-1] + 1].mean() >= _OVER_A_TABLE:
             first, last = _to_the_byte(data, int(own[0]) * _CHUNK, int(own[-1] + 1) * _CHUNK)
-            found.append((max(first, done), done := last))
+            found.append((max(first, done), last))
+            done = last
     return found
 
 
@@ -69,23 +72,18 @@ def _regular(data: Bytes, spans: list[Span]) -> list[Span]:
 
 
 def _surely_shorter(
-    payload: bytes, data: Bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
+    size: int, data: Bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
 ) -> bool:
-    """By a sample as plain bytes. Quick zstd shows how much more a model learns from the whole.
-
-    That misjudges text that repeats from afar, so the more text a table has, the surer it must be.
-    """
-    from kraft.models.columns.codec import StoredTable
-
-    text = StoredTable(StoredPiece(Codec.COLUMNS, [(0, len(data))], memoryview(payload))).sizes.text
-    size = len(payload) / (1 - text / len(data))
-    sample = _middle(data, max(len(data) // min(4 * effort.share, _SAMPLED_PART), _LEAST_SAMPLE))
+    """By a sample as plain bytes. Quick zstd shows how much more a model learns from the whole."""
+    sample = _middle(
+        data, max(len(data) // min(4 * effort.sample_share, _SAMPLED_PART), _LEAST_SAMPLE)
+    )
     if 3 * len(sample) > len(data):
         return False
     sampled = coded_size(plain(sample, progress))
-    if size < effort.sure_at_once * sampled * len(data) / len(sample):
+    if size < effort.sure_by_sample * sampled * len(data) / len(sample):
         return True
-    whole, part = (len(zstd.encode(each, 1, progress)) for each in (data, sample))
+    whole, part = (len(zstd.encode(each, _QUICK_ZSTD, progress)) for each in (data, sample))
     return size < effort.sure * sampled * whole / part
 
 
@@ -94,16 +92,19 @@ def _shorter(
 ) -> list[Piece]:
     """The table, unless it is in doubt and the same data proves shorter as plain bytes."""
     table = [Piece(Codec.COLUMNS, [(0, len(data))], payload)]
-    if _surely_shorter(payload, data, effort, plain, progress):
+    if _surely_shorter(len(payload), data, effort, plain, progress):
         return table
     rival = plain(data, progress)
     return rival if coded_size(rival) < effort.margin * len(payload) else table
 
 
 def encode_tables(
-    data: Bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
+    data: Bytes, effort: ColumnEffort, plain: EncodePieces, memory: int, progress: Progress
 ) -> list[Piece]:
-    """Pieces for some of `data`. `plain` is their rival, and codes the text in their columns."""
+    """Pieces for some of `data`. `plain` is their rival, and codes the text in their columns.
+
+    `memory` is the most that either takes.
+    """
     least = max(SMALLEST, effort.least_share * len(data))
     if len(data) < least or size_of(spans := _candidates(data)) < least:
         return []
@@ -111,17 +112,23 @@ def encode_tables(
         return []
     from kraft.encoder.columns.encoding import encode
 
-    text, quiet, done, pieces = joined(data, spans), silenced(progress), 0, []
-    while len(text) - done >= SMALLEST:
-        parts = -(-(len(text) - done) // effort.longest)
-        part = text[done:][: -(-(len(text) - done) // parts)]
-        size, payload = encode(part, effort, plain, quiet)
-        if payload:
-            own = _shorter(part[:size], payload, effort, plain, quiet)
-            pieces += placed(placed(own, [(done, done + size)]), spans)
-            progress(size)
-        done += size
-    return pieces
+    text, quiet = joined(data, spans), silenced(progress)
+    length = -(-len(text) // -(-len(text) // effort.longest))
+
+    def tables_from(start: int) -> list[Piece]:
+        """One, unless its cells are too many."""
+        stop, pieces = min(start + length, len(text)), []
+        while stop - start >= SMALLEST:
+            size, payload = encode(text[start:stop], effort, plain, memory, quiet)
+            if payload:
+                own = _shorter(text[start : start + size], payload, effort, plain, quiet)
+                pieces += placed(placed(own, [(start, start + size)]), spans)
+                progress(size)
+            start += size
+        return pieces
+
+    parts = spread(tables_from, range(0, len(text), length), memory)
+    return [piece for part in parts for piece in part]
 
 
 def tables_memory(effort: ColumnEffort, size: int) -> int:

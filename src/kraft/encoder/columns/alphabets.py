@@ -11,6 +11,7 @@ from kraft.jit import Array, i64, kernel, u64
 from kraft.models.piece import Bytes
 
 NOT_A_DIGIT = 255
+_MINUS, _PLUS, _POINT = b"-+."
 _ALL, _DECIMAL, _LOWER_HEX, _UPPER_HEX, _RANDOM, _LOWER, _UPPER = range(256, 263)
 """A census counts each byte, and then the bytes in runs of these natures."""
 _SYMBOLS, _SYMBOL_SHARE = b"+/-_", (0.007, 0.028)
@@ -53,7 +54,10 @@ def _take_census(text: Bytes, starts: Array, stops: Array, stride: int, census: 
                     at + 1,
                 )
             letters = seen & ch.LETTER
-            if in_hex and digits and letters in (ch.LOWER, ch.UPPER):
+            has_exponent = digits == at - start - 1 and (
+                text[start - 1] == _POINT or text[at] == _MINUS or text[at] == _PLUS
+            )
+            if in_hex and digits and letters in (ch.LOWER, ch.UPPER) and not has_exponent:
                 census[_LOWER_HEX if letters == ch.LOWER else _UPPER_HEX] += at - start
             elif at - start >= 8 and digits and 3 * changes > at - start + 3:
                 census[_RANDOM] += at - start

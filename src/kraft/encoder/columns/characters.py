@@ -12,7 +12,7 @@ DIGIT, LOWER, UPPER, HEX, OTHER_WORD, JOINER = (1 << bit for bit in range(6))
 LETTER, ALPHANUMERIC = LOWER | UPPER, DIGIT | LOWER | UPPER
 WORD = ALPHANUMERIC | OTHER_WORD
 _ONES = 0x0101010101010101
-ZERO = ord("0")
+ZERO, _COMMA, _POINT = b"0,."
 MONTHS = np.frombuffer(b"JanFebMarAprMayJunJulAugSepOctNovDec", np.uint8)
 
 _MEMBERS = {
@@ -141,17 +141,26 @@ def read_part(part: Array, text: Array, at: int, stop: int) -> tuple[int, int]:
     elif part.symbol == MONTH_NAME:
         end, value, fits = at + 3, _month(text, at), True
     elif part.symbol == ANY_SEPARATOR:
-        fits = text[at] >= ord(" ") and text[at] != ord(",") and not has(text, at, ALPHANUMERIC)
+        fits = text[at] >= ord(" ") and text[at] != _COMMA and not has(text, at, ALPHANUMERIC)
         fits |= text[at] == ord("T")
     else:
         fits = text[at] == part.symbol
     return (end if fits and end <= stop and not value >= part.radix > 0 else 0), value
 
 
+@inline
+def _is_plain_number(text: Array, start: int, stop: int) -> bool:
+    """A shortcut for most of what has no spelling."""
+    point = end_of(text, start, stop, DIGIT)
+    if text[point] != _POINT:
+        return bool(text[point] == _COMMA)
+    return bool(text[end_of(text, point + 1, stop, DIGIT)] != _POINT)
+
+
 @outline
 def match_spelling(text: Array, start: int, stop: int) -> tuple[int, int, int]:
     """The spelling of a time or an address at `start`, its end and its number, or else -1."""
-    spelling = 0
+    spelling = len(PARTS) * _is_plain_number(text, start, min(stop, start + 32))
     while spelling < len(PARTS):
         at, place, number = start, 0, 0
         while at and (PARTS[spelling, place].symbol or PARTS[spelling, place].width):

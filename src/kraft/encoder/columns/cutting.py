@@ -156,7 +156,7 @@ def _varies(cutter: _Cutter, word: int) -> bool:
 @inline
 def _add_keyed(cutter: _Cutter, start: int, stop: int, key: int) -> None:
     """A new key joins the field that last had the same cell. No field is in a row twice."""
-    state, place, twin = cutter.state[0], u64(0), -1
+    state, place, known_field = cutter.state[0], u64(0), -1
     telling = stop - start >= _TELLING and not state.keyed
     if telling:
         place = hash_of(cutter.text, start, stop - start, 0)
@@ -166,9 +166,9 @@ def _add_keyed(cutter: _Cutter, start: int, stop: int, key: int) -> None:
             and seen & 0xFFFF
             and cutter.last_rows[(seen & 0xFFFF) - 1] <= state.rows
         ):
-            twin = i64(seen & 0xFFFF) - 1
+            known_field = i64(seen & 0xFFFF) - 1
     for _ in range(_MOST_NAMESAKES):
-        field, key = child_for(cutter.writer, key, twin), scramble(key + u64(1))
+        field, key = child_for(cutter.writer, key, known_field), scramble(key + u64(1))
         if cutter.last_rows[u64(field)] <= state.rows:
             break
     if telling:
@@ -256,7 +256,7 @@ def _cut(cutter: _Cutter) -> int:
     """Return how far the rows go. The lines are sniffed again after one that did not fit."""
     state, writer = cutter.state[0], cutter.writer
     at = next_sniff = writer.state[0].literal = START
-    dialect, fits, patience, expects_names = 0, False, 0, False
+    dialect, fits, backoff, expects_names = 0, False, 0, False
     while at < state.stop and not state.full:
         if not fits and at >= next_sniff:
             found, end = dialects.sniff(
@@ -268,9 +268,9 @@ def _cut(cutter: _Cutter) -> int:
                 cutter.separators,
                 cutter.counts,
             )
-            patience = min(patience + 1, 32) if found == dialect else 1
+            backoff = min(backoff + 1, 32) if found == dialect else 1
             expects_names |= found != dialect
-            dialect, next_sniff = found, at + (end - at) * patience // 4
+            dialect, next_sniff = found, at + (end - at) * backoff // 4
         templates = writer.templates.counts[0]
         if dialect:
             names = expects_names and dialects.holds_names(

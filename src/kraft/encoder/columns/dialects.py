@@ -12,8 +12,11 @@ from kraft.jit.lanes import load_word
 QUOTE, LF, CR, SPACE, TAB, _COMMA = b'"\n\r \t,'
 _USUAL, _RARE = b"\t;,", b"|\x01\x1f^~: "
 SEPARATORS = len(_USUAL) + 1
-_AS_IN_TEXT = {ord(":"): re.compile(rb"\d\d:\d\d:\d\d|: |\{"), SPACE: re.compile(rb"[:,]")}
-"""Times have colons, and logs have spaces, and both are best cut as free text."""
+_AS_IN_TEXT = {
+    ord(":"): re.compile(rb"\d\d:\d\d:\d\d|(?:\b[\da-fA-F]{1,4}:){4}|: |\{"),
+    SPACE: re.compile(rb"[:,]"),
+}
+"""Times and addresses have colons, and logs have spaces, but there they separate no cells."""
 _QUOTED = re.compile(rb'"[^"\n]*"')
 LINES = 16
 _LONGEST_QUOTED, _LONGEST_SNIFF = 1 << 13, 1 << 18
@@ -135,7 +138,11 @@ def sniff(
         own = usual >> 8 if usual & 255 == separator else -1
         count, agreeing, having = _commonest(counts, lines, index, own)
         plain = 2 * prose <= count * lines
-        wide = count >= 4 and 4 * padding < count * lines and 2 * prose < _NESTING * lines
+        wide = (
+            count >= 4 - 2 * (agreeing >= lines == LINES)
+            and 4 * padding < count * lines
+            and 2 * prose < _NESTING * lines
+        )
         regular = 3 * agreeing >= lines and 3 * having >= 2 * lines and lines >= 3
         score = count if separator in (_COMMA, SPACE) else 4 * count
         if regular and (separator == TAB or plain or wide) and score > best:

@@ -1,6 +1,9 @@
 """From text to the payload of a table: cut it, type its fields, verify that, plan, and code."""
 
 import functools
+import operator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128_digest
@@ -11,6 +14,7 @@ from kraft.encoder.columns.fields import Nodes
 from kraft.encoder.columns.planning import plan
 from kraft.encoder.levels import ColumnEffort
 from kraft.errors import CorruptError
+from kraft.jit import Array
 from kraft.models.columns import templates
 from kraft.models.columns.codec import GROWTH, Sizes, Table, code_table, most_work, payload_of
 from kraft.models.columns.layout import lay_out, start_layout
@@ -21,6 +25,7 @@ from kraft.models.columns.tree import Coder, new_tree
 from kraft.models.mixing.notation import parse_recipe
 from kraft.models.mixing.recipe import Recipe
 from kraft.models.piece import Bytes, EncodePieces, Progress
+from kraft.support.workers import spread
 
 _CONTEXTS = """
     column+state/64 key+anchor column+ranks:ffffff history:3ffffffffff hint+hint1
@@ -36,7 +41,7 @@ _HALVINGS = 3
 
 
 @functools.lru_cache(64)
-def recipe_for(contexts: int, slot_bits: int) -> Recipe:
+def _recipe(contexts: int, slot_bits: int) -> Recipe:
     return parse_recipe(
         " ".join(_CONTEXTS.split()[:contexts]),
         "column+node" + " form+state+node node+known" * (contexts > 8),
@@ -51,7 +56,7 @@ def recipe_for(contexts: int, slot_bits: int) -> Recipe:
     )
 
 
-def best_cut(data: Bytes, most_cells: int) -> Cut | None:
+def _best_cut(data: Bytes, most_cells: int) -> Cut | None:
     """Optional keys and varied words multiply the templates of lines, but not those of cells."""
     lines = cut(data, most_cells)
     if not lines or len(lines.templates) < _MOST_VARIED * lines.size:
@@ -102,34 +107,47 @@ def _verified(data: Bytes, nodes: Nodes, slot_bits: int) -> Table | None:
 def _nodes(data: Bytes, effort: ColumnEffort) -> tuple[int, Nodes | None]:
     """The columns of as much of `data` as fits in one table, and how much that is."""
     for _ in range(_HALVINGS):
-        if not (rows := best_cut(data, effort.longest // 4)):
+        if not (rows := _best_cut(data, effort.longest // 4)):
             break
-        if nodes := fields.nodes_of(rows, effort.common, effort.longest // 2):
+        if nodes := fields.nodes_of(rows, effort.dictionary_repeats, effort.longest // 2):
             return rows.size, nodes
         data = data[: rows.size // 2 + 1]
     return len(data), None
 
 
-def _code(data: Bytes, effort: ColumnEffort, progress: Progress) -> tuple[int, bytes, Bytes]:
-    """How much of `data` was tried, its codes, which are empty if that failed, and their text."""
+def _typed(data: Bytes, effort: ColumnEffort) -> tuple[int, list[tuple[Table, Array]]]:
+    """How much of `data` was tried, and any table that it makes, with its ordered columns."""
     size, nodes = _nodes(data, effort)
     if not nodes or not (table := _verified(data[:size], nodes, effort.slot_bits)):
-        return size, b"", data
-    ordered, recipe = np.array([node.ordered for node, _ in nodes]), None
-    del nodes
+        return size, []
+    return size, [(table, np.array([node.ordered for node, _ in nodes]))]
+
+
+def _codes(table: Table, ordered: Array, effort: ColumnEffort, progress: Progress) -> bytes:
+    """Empty if they grew too long."""
+    recipe = None
     if effort.contexts:
         wanted = max((table.sizes.cells * effort.contexts // 16).bit_length(), 14)
-        recipe = recipe_for(effort.contexts, min(wanted, effort.slot_bits + 4))
+        recipe = _recipe(effort.contexts, min(wanted, effort.slot_bits + 4))
     plan(table.tree, ordered, effort, recipe, progress)
     if (table.tree.columns["coder"] == Coder.MIXED).any():
         table = table._replace(recipe=recipe)
     coded = code_table(table, progress)
-    return size, coded[0] if coded else b"", table.templates.text[: table.sizes.text]
+    return coded[0] if coded else b""
 
 
 def encode(
-    data: Bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
+    data: Bytes, effort: ColumnEffort, plain: EncodePieces, memory: int, progress: Progress
 ) -> tuple[int, bytes | None]:
     """How many bytes at the start of `data` were tried, and their payload if they are a table."""
-    size, codes, text = _code(data, effort, progress)
-    return size, payload_of(codes, plain(text, progress)) if codes else None
+    size, tables = _typed(data, effort)
+    if not tables:
+        return size, None
+    text = tables[0][0].templates.text[: tables[0][0].sizes.text]
+    # The table is popped, so that one thread never holds it beside the model of its text.
+    tasks: list[Callable[[], Any]] = [
+        lambda: _codes(*tables.pop(), effort, progress),
+        lambda: plain(text, progress),
+    ]
+    codes, pieces = spread(operator.call, tasks, memory)
+    return size, payload_of(codes, pieces) if codes else None

@@ -78,7 +78,8 @@ def _sparseness(split: Shapes, ids: Array) -> float:
     several = count > 1.1 * len(split.ids)
     if not count or several or np.bincount(writer.gap_children[:count]).max() < 0.8 * count:
         return _SPARSEST
-    values = np.unique(writer.gap_values[:count])
+    values = np.sort(writer.gap_values[:count])
+    values = values[np.diff(values, prepend=~values[0]) != 0]  # `np.unique` takes longer.
     if not len(gaps := np.diff(values)):
         return 0
     sample = ids[:: len(ids) // 256 + 1]
@@ -102,14 +103,14 @@ def _sorting_pays(ids: Array, ranks: Array) -> bool:
     return _bits(ranks[ids[again]] - ranks[ids[again - 1]]) <= by_age + len(again) / 2
 
 
-def _field(text: Bytes, cells: Field, common: float) -> Node:
+def _field(text: Bytes, cells: Field, repeats: float) -> Node:
     ids, starts, stops = cells
     distinct, size, split = len(starts), int((stops - starts).sum()), None
     if distinct >= _FEWEST_NUMBERS:
         split = shapes.split(text, starts, stops, size, size // 2 + _SHAPE_ROOM)
     if not split:
         return _templates(ids, distinct, shapes.literal_templates(text, starts, stops, size), [])
-    if len(ids) < common * distinct and not _dictionary_pays(split, ids):
+    if len(ids) < repeats * distinct and not _dictionary_pays(split, ids):
         return _shaped(split, ids)
     order, ranks = split.values.argsort(kind="stable"), np.empty(distinct, np.int64)
     ranks[order] = np.arange(distinct)
@@ -123,14 +124,14 @@ def _field(text: Bytes, cells: Field, common: float) -> Node:
     return Node(ColumnType.DICTIONARY, values, distinct, children=children, ordered=ordered)
 
 
-def nodes_of(cut: Cut, common: float, most_values: int) -> Nodes | None:
+def nodes_of(cut: Cut, repeats: float, most_values: int) -> Nodes | None:
     """None if the columns or their values are too many.
 
-    A field whose cells come `common` times each gets a dictionary, which is faster to decode.
+    A field whose cells come `repeats` times each gets a dictionary, which is faster to decode.
     """
     fields, values, columns = [], len(cut.rows), 1
     for cells in cut.fields:
-        fields.append(_field(cut.text, cells, common))
+        fields.append(_field(cut.text, cells, repeats))
         own = fields[-1].walk(0, [])
         values, columns = values + sum(len(node.values) for node, _ in own), columns + len(own)
         if values > most_values or columns > _MOST_COLUMNS:

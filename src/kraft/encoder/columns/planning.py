@@ -53,8 +53,8 @@ _MIXED_BITS, _TRIED_BITS, _HINT_BITS = 200, 4000, 1000
 """The least that a column costs if it is mixed, if that is tried first, and for each hint."""
 _MOST_GAIN = 5
 """Mixing seldom saves more than one part in so many."""
-_LEARNING = 1.03
-"""A sample is hard on the mixer, which learns for longer."""
+_LEARNING, _LEARNED_BITS = 0.03, 8
+"""A sample is hard on the mixer. It goes on to save this share, of up to so many bits a cell."""
 
 
 def _links(distances: Array, view: View) -> Array:
@@ -78,10 +78,8 @@ class _Planner:
         plans["memory"], plans["depth"], plans["rate"] = 2 * coded, coded, 6 * coded
         self.trials = Trials(tree, effort, progress)
         self.signed = np.zeros(len(plans), np.bool_)
-        for column in plans[coded & (plans["type"] == ColumnType.NUMBER)][
-            ["index", "first", "count"]
-        ].tolist():
-            index, first, count = column
+        numbers = plans[coded & (plans["type"] == ColumnType.NUMBER)]
+        for index, first, count in numbers[["index", "first", "count"]].tolist():
             self.signed[index] = tree.values[first : first + count].min() < 0
         self.root = np.where(plans["index"] > 0, ROOT_LINK, 0)[:, None]
 
@@ -205,7 +203,9 @@ class _Planner:
         mixer = symbols.new_mixer(recipe, np.empty(0, np.uint8), decoding=False)
         lengths = self.trials.measure(trials, mixer=mixer)
         plans[indexes] = trials[np.arange(len(trials)), lengths.argmin(axis=1)]
-        lost = indexes[lengths.min(axis=1) > _LEARNING * self.trials.measure(unmixed[indexes])]
+        others = self.trials.measure(unmixed[indexes])
+        learning = _LEARNING * np.minimum(others, _LEARNED_BITS * self.count[indexes])
+        lost = indexes[lengths.min(axis=1) > others + learning]
         plans[lost] = unmixed[lost]
 
 
@@ -215,24 +215,24 @@ def plan(
     """Fill in the plans of a tree that is laid out. Near values of `ordered` columns are alike."""
     planner = _Planner(tree, ordered, effort, progress)
     plans, coded, vary = tree.columns, planner.coded, planner.trials.vary
-    planner.choose_forms(slice(1, _FORMS_WITHOUT_LINKS), coded, 1, 1)
+    planner.choose_forms(slice(1, _FORMS_WITHOUT_LINKS), coded, worth=1, length=1)
     vary("scale", [5, 10, 18, 30, 44], planner.costing(7))
-    vary("runs", [1, 2], planner.costing(0, 2) & (plans["count"] > 256), 0, 2)
+    vary("runs", [1, 2], planner.costing(0, 2) & (plans["count"] > 256), worth=0, length=2)
 
     near = planner.neighbours()
     sizes = _links(near[:, : 2 * effort.finalists], View.MAGNITUDE)
     parents = np.hstack([planner.root, _links(near, View.VALUE), sizes])
-    first = planner.choose_parent({"parent": parents}, coded, 1)
-    second = planner.choose_parent(planner.pairs(parents, _links(near, View.VALUE)), coded, 2)
+    first = planner.choose_parent({"parent": parents}, coded, worth=1)
+    second = planner.choose_parent(planner.pairs(parents, _links(near, View.VALUE)), coded, worth=2)
     planner.choose_reference()
     if effort.finalists > 1:
         near_parents = np.hstack([first, second, parents[:, : 4 * effort.finalists]])
-        planner.choose_parent({"parent": near_parents}, plans["reference"] != 0, 2)
+        planner.choose_parent({"parent": near_parents}, plans["reference"] != 0, worth=2)
     linked = (plans["parent"] | plans["other_parent"] | plans["history"] | plans["reference"]) != 0
-    planner.choose_forms(slice(None), coded if effort.selects else linked, 4, LONG)
-    vary("scale", [0, 3, 6], planner.costing(3) & (plans["scale"] < 10), 4)
-    vary("depth", [0, 2, 3], planner.costing(1), 4, LONG)
-    vary("runs", [0, 1], planner.costing(0, 2), 2)
+    planner.choose_forms(slice(None), coded if effort.selects else linked, worth=4, length=LONG)
+    vary("scale", [0, 3, 6], planner.costing(3) & (plans["scale"] < 10), worth=4)
+    vary("depth", [0, 2, 3], planner.costing(1), worth=4, length=LONG)
+    vary("runs", [0, 1], planner.costing(0, 2), worth=2)
 
     ranks = np.pad(_links(near[:, : 3 * effort.finalists], View.RANK), [(0, 0), (0, _RUNNERS_UP)])
     selectors = ranks[:, :_RUNNERS_UP]
@@ -240,8 +240,8 @@ def plan(
         selectors = planner.choose_selector(
             np.hstack([planner.root, first[:, :2], second[:, :1], ranks[:, :-_RUNNERS_UP]])
         )
-        vary("memory", [0, 1, 4], coded, 4)
-        vary("rate", [4, 8], coded, 4, 2)
+        vary("memory", [0, 1, 4], coded, worth=4)
+        vary("rate", [4, 8], coded, worth=4, length=2)
     if recipe:
         planner.choose_mixed(
             recipe, np.stack([second, first, selectors], 2).reshape(len(plans), -1)

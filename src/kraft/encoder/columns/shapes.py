@@ -32,6 +32,7 @@ _MAX_CHILDREN, _LONGEST_LIST = 256, 24
 _MOST_DIGITS, _SPELLED_DIGITS, _HEAD_PLACES, _FLOAT_PLACES = 18, 12, 6, 9
 _SAMPLE, _MOST_NUMBERS = 256, 1 << 22
 _POWERS = 10 ** np.arange(_MOST_DIGITS + 1)
+_MONTH_WORDS = np.concatenate([ch.MONTHS[-3:], ch.MONTHS])
 _COLON, _COMMA, _MINUS, _POINT, _SEMICOLON, _X = b":,-.;x"
 _WORDS, _SPELLED, _TAIL, _FLOAT = (each << 40 for each in range(1, 5))
 """Added to a key, so that numbers of different natures go to different children."""
@@ -40,9 +41,14 @@ _STYLE = np.dtype(
     [
         ("votes", "i4", MAX_PLACES + 2),
         *[(name, "i4") for name in ("seen", "floats", "least", "width", "padded", "places")],
+        *[(name, "i4") for name in ("inexact", "cents")],
     ]
 )
-"""How a child's numbers are usually spelled. `votes` counts those with each number of decimals."""
+"""How a child's numbers are usually spelled. `votes` counts those with each number of decimals.
+
+Prices that went through a float32, as in 2007.709961, are `cents` but for a rounding error. Their
+fractions are few, so they stay in the templates.
+"""
 _STATE = np.dtype([("key", "u8"), ("ordinal", "i8"), ("first", "f8"), ("learning", "i8")])
 
 
@@ -100,7 +106,7 @@ def _take_identifier(shaper: _Shaper, at: int, stop: int) -> None:
         child = _next_child(shaper, _WORDS)
         _put_step(writer, Mark.WORDS.value, child, number, end - start, 1, len(alphabet.words))
         _put_words(writer, 1, alphabet.words)
-        if shaper.state[0].first != shaper.state[0].first:
+        if np.isnan(shaper.state[0].first):
             shaper.state[0].first = number
         shaper.state[0].ordinal += 1
     writer.state[0].literal = stop
@@ -135,12 +141,21 @@ def _observe(style: Record, places: int, width: int, padded: bool, is_float: boo
 
 
 @inline
+def _observe_rounding(style: Record, tail: int) -> None:
+    """`tail` is the four decimals after the cents."""
+    style.inexact += tail != 0
+    style.cents += tail != 0 and not 100 <= tail < 9900
+
+
+@inline
 def _settle(style: Record) -> None:
     """All numbers of a child get the same places. Further digits become a number of their own."""
     style.places = _HEAD_PLACES
     for places in range(MAX_PLACES + 1):
         if 8 * style.votes[places] >= style.seen > 2 * style.votes[MAX_PLACES + 1]:
             style.places = places
+    style.cents = 4 * style.cents > style.seen and 8 * style.cents > 7 * style.inexact
+    style.places *= not style.cents
     style.width = style.width if style.padded else 1
     style.floats = 2 * style.floats > style.votes[MAX_PLACES + 1] > 0
 
@@ -177,9 +192,6 @@ def _put_spelling(
         at = ch.read_part(part, shaper.text, at, stop)[0]
         if part.weight:
             writer.state[0].literal = at
-
-
-_MONTH_WORDS = np.concatenate([ch.MONTHS[-3:], ch.MONTHS])
 
 
 @inline
@@ -240,7 +252,7 @@ def _take_number(shaper: _Shaper, first: int, at: int, stop: int) -> int:
     signed = at > writer.state[0].literal and text[at - 1] == _MINUS and spelling < 0
     signed &= at - 1 == first or not has(text, at - 2, ch.ALPHANUMERIC)
     sign = 1 - 2 * signed
-    if state.first != state.first:
+    if np.isnan(state.first):
         state.first = sign * value
 
     child = _next_child(shaper, _SPELLED * (spelling >= 0))
@@ -249,6 +261,8 @@ def _take_number(shaper: _Shaper, first: int, at: int, stop: int) -> int:
     bits = _float32_bits(shaper, at, end, value) if tries_float and spelling < 0 else 0
     if state.learning:
         _observe(style, count, digits, padded, bits != 0)
+        if _HEAD_PLACES <= count < _FLOAT_PLACES:
+            _observe_rounding(style, value_of(text, point + 3, point + 7))
     elif bits:
         put_literals(writer, text, at - signed)
         put_gap(writer, Mark.FLOAT32.value, _next_child(shaper, _FLOAT), sign * bits)
@@ -265,7 +279,10 @@ def _take_number(shaper: _Shaper, first: int, at: int, stop: int) -> int:
             width = min(digits, _MOST_DIGITS) if padded else max(min(style.width, point - at), 1)
             _put_step(writer, Mark.DIGITS.value, child, sign * number, width, unit, 0)
         writer.state[0].literal = point
-        _put_decimals(shaper, point, end, places, min(style.least, places))
+        if style.cents:
+            put_literals(writer, text, end)
+        else:
+            _put_decimals(shaper, point, end, places, min(style.least, places))
     writer.state[0].literal, state.ordinal = end, state.ordinal + 1
     return end
 

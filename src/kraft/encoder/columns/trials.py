@@ -28,9 +28,10 @@ from kraft.models.columns.tree import (
     Tree,
     as_matrix,
 )
-from kraft.models.columns.values import Model, code_cells, is_plain, new_model
+from kraft.models.columns.values import Model, code_cells, is_plain, model_memory, new_model
 from kraft.models.mixing.keys import scramble
 from kraft.models.piece import Progress
+from kraft.support.workers import spread
 
 LONG = 4
 """So many times the usual sample, for what takes long to learn, such as a parent of many values."""
@@ -38,6 +39,7 @@ _NEAR, _FIRST = 96, 32
 """Parents are sought among so many columns just before, and at the start."""
 _MOST_TRIALS = 1 << 17
 """At once, which bounds their memory. The costliest columns get them."""
+_CELLS_FOR_A_THREAD = 1 << 16
 _FAR = 1 << 30
 _SCREEN_BITS, _MISS_BITS = 14, 3
 _STATIC_TIME, _PLAIN_TIME = 0.7, 0.25
@@ -78,7 +80,8 @@ def _measure(
             index, highest = plan.index, -1
             for cell in range(first * (plan.type != ColumnType.NUMBER)):
                 highest = max(highest, tree.values[u64(plan.first + cell)])
-        steps = _steps(model, mixer)
+        # From 0, a sum rounds alike whichever plans this model has measured before.
+        steps, model.adaptive.ans[0].bits = _steps(model, mixer), 0
         bits = code_cells(tree, plan, model, mixer, None, (first, stop, highest), False)
         time = _steps(model, mixer) - steps
         if plan.coder == Coder.STATIC:
@@ -148,31 +151,47 @@ class Trials:
     """Improves the plans of a tree in place. Trials are a row of plans for each of some columns."""
 
     def __init__(self, tree: Tree, effort: ColumnEffort, progress: Progress) -> None:
-        slot_bits = min(effort.slot_bits, len(tree.values).bit_length())
         self._tree, self._effort, self._progress = tree, effort, progress
-        self._model = new_model(symbols.new_adaptive(np.empty(1, np.uint32)), slot_bits)
+        self._slot_bits = min(effort.slot_bits, len(tree.values).bit_length())
+        self._idle_models: list[Model] = []
+        self._seen = np.zeros(len(LINKS) * CHUNK, np.int64)
         self._last = np.zeros(((1 << _SCREEN_BITS) + 1, 2), np.int64)
         self._usual = as_matrix(tree.columns.copy())
         self.bits = 16 * tree.columns["count"]
         """The length of each column, as far as it is known."""
 
     def of(self, chosen: Array, options: int, worth: int = 1) -> Array:
-        """For the chosen columns that cost enough: each one's plan, and so many more copies."""
-        indexes = np.flatnonzero(chosen & (self.bits > worth * self._effort.cheap))
+        """For the chosen columns of `worth` times the least bits: each plan, and more copies."""
+        indexes = np.flatnonzero(chosen & (self.bits > worth * self._effort.least_bits))
         if len(indexes) > (most := _MOST_TRIALS // (options + 1)):
             indexes = np.sort(indexes[(-self.bits[indexes]).argsort(kind="stable")[:most]])
         return self._tree.columns[indexes].repeat(options + 1).reshape(-1, options + 1)
 
     def _sample(self, length: int) -> tuple[int, int]:
-        return max(self._effort.share // length, 1), self._effort.sample * length
+        return max(self._effort.sample_share // length, 1), self._effort.least_sample * length
 
     def measure(self, trials: Array, length: int = 1, mixer: Mixer | None = None) -> Array:
-        plans = trials.reshape(-1)
         price = self._effort.mixed_bits if mixer else self._effort.symbol_bits
-        if len(plans):
-            _measure(self._tree, self._model, mixer, plans, *self._sample(length), price)
-        self._progress(0)
-        return plans["cursor"].reshape(trials.shape)
+        share, least = self._sample(length)
+
+        def measure_rows(rows: Array) -> None:
+            try:
+                model = self._idle_models.pop()
+            except IndexError:
+                model = new_model(symbols.new_adaptive(np.empty(1, np.uint32)), self._slot_bits)
+            _measure(self._tree, model, mixer, rows.reshape(-1), share, least, price)
+            self._idle_models.append(model)
+            self._progress(0)
+
+        if mixer:
+            self._idle_models.clear()  # Its contexts see how many plans a model has measured.
+        # A mixer learns from each trial, and a selector may see the ranks that others leave.
+        alone = mixer or trials["selector"].any()
+        cells = np.minimum(trials["count"] // share + least, 16 * least).sum()
+        parts = min(len(trials), 1 if alone else 1 + cells // _CELLS_FOR_A_THREAD)
+        if parts:
+            spread(measure_rows, np.array_split(trials, parts), model_memory(self._slot_bits))
+        return trials["cursor"]
 
     def take_best(self, trials: Array, length: int = 1) -> Array:
         """Return the lengths of all."""
@@ -193,7 +212,7 @@ class Trials:
 
     def screened(self, trials: Array, count: int, length: int) -> Array:
         """The first plan of each row, and then the `count` others that look best."""
-        _screen(self._tree, self._model.seen, self._last, trials.reshape(-1), *self._sample(length))
+        _screen(self._tree, self._seen, self._last, trials.reshape(-1), *self._sample(length))
         trials["cursor"][:, 0] = -1
         order = trials["cursor"].argsort(axis=1, kind="stable")[:, : count + 1]
         return np.take_along_axis(trials, order, axis=1)

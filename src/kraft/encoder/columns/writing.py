@@ -49,8 +49,8 @@ def written_text(writer: Writer) -> Bytes:
 
 
 @inline
-def child_for(writer: Writer, key: int, twin: int) -> int:
-    """The ordinal of the child with this key. A new key gets a new child, or else `twin`.
+def child_for(writer: Writer, key: int, fallback: int) -> int:
+    """The ordinal of the child with this key. A new key gets a new child, or else `fallback`.
 
     Once the table is half full, new keys share the children that there are.
     """
@@ -63,8 +63,8 @@ def child_for(writer: Writer, key: int, twin: int) -> int:
         if not child.ordinal:
             if 2 * state.keys == len(children):
                 return i64(u64(key) % u64(state.children))
-            state.children, state.keys = state.children + (twin < 0), state.keys + 1
-            child.key, child.ordinal = key, state.children if twin < 0 else twin + 1
+            state.children, state.keys = state.children + (fallback < 0), state.keys + 1
+            child.key, child.ordinal = key, state.children if fallback < 0 else fallback + 1
             return i64(child.ordinal - 1)
         place += u64(1)
 
@@ -137,27 +137,25 @@ def end_template(writer: Writer, source: Array, stop: int) -> int:
 
 
 @kernel
-def deal(
+def _deal(
     out: Array, cursors: Array, children: Array, values: Array, firsts: Array, picks: Array
 ) -> None:
-    """Append to each child its values among the gaps of each picked cell."""
+    """Append to each child its values among the gaps of each picked cell. No `out` only counts."""
     for pick in picks:
         for gap in range(firsts[u64(pick)], firsts[u64(pick + 1)]):
             child = u64(children[u64(gap)])
-            out[u64(cursors[child])] = values[u64(gap)]
+            if len(out):
+                out[u64(cursors[child])] = values[u64(gap)]
             cursors[child] += 1
 
 
 def values_of_children(writer: Writer, firsts: Array, picks: Array) -> list[Array]:
     """`firsts` has the first gap of each cell that was written, and then the end of the last."""
-    children, gaps = int(writer.state[0]["children"]), writer.gap_children[: firsts[-1]]
-    uses = None
-    if len(picks) >= len(firsts):
-        uses = np.bincount(picks, minlength=len(firsts) - 1).repeat(firsts[1:] - firsts[:-1])
-    counts = np.bincount(gaps, uses, children).astype(np.int64)
-    stops = counts.cumsum()
-    out = np.empty(stops[-1] if children else 0, np.int64)
-    deal(out, stops - counts, gaps, writer.gap_values, firsts, picks)
+    counts = np.zeros(writer.state[0]["children"], np.int64)
+    gaps = writer.gap_children, writer.gap_values, firsts, picks
+    _deal(counts[:0], counts, *gaps)
+    stops, out = counts.cumsum(), np.empty(counts.sum(), np.int64)
+    _deal(out, stops - counts, *gaps)
     return [
         out[stop - count : stop]
         for stop, count in zip(stops.tolist(), counts.tolist(), strict=True)

@@ -106,9 +106,8 @@ class StoredTable:
 
     def memory(self) -> int:
         sizes = self.sizes
-        layout = [*values.model_layout(sizes.slot_bits), (symbols.TABLES, (np.int16, 18))]
-        layout += symbols.mixer_layout(self._recipe) if self._recipe else []
-        models = arenas.bytes_needed(layout) + len(self._code) + len(self._mixed_code)
+        models = values.model_memory(sizes.slot_bits) + len(self._code) + len(self._mixed_code)
+        models += arenas.bytes_needed(symbols.mixer_layout(self._recipe)) if self._recipe else 0
         models += (_BYTES_PER_CODE * sizes.cells + 16 * MAX_SLOTS) * bool(self._static)
         tree = sizes.cells * (_BYTES_PER_CELL + 4) + sizes.columns * _BYTES_PER_COLUMN
         tree += sizes.steps * (STEP.itemsize + 8) + 2 * sizes.text

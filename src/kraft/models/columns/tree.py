@@ -80,6 +80,7 @@ STORED = {
 }
 """The fields of a column in the header, each with its highest value. A new one goes last."""
 _DERIVED = "index", "count", "first", "first_template", "first_child", "children", "cursor"
+"""What follows from those. `cursor` is scratch space for whichever kernel runs."""
 
 COLUMN = np.dtype([(name, np.int64) for name in (*STORED, *_DERIVED)])
 FIRST_LINK = list(STORED).index(LINKS[0])

@@ -62,12 +62,17 @@ class Model(NamedTuple):
     past: Array
 
 
-def model_layout(slot_bits: int) -> arenas.Layout:
+def _layout(slot_bits: int) -> arenas.Layout:
     return [(1 << slot_bits, SLOT), (_LINKS * CHUNK, np.int64), (CHUNK, np.int64), (1, _PAST)]
 
 
+def model_memory(slot_bits: int) -> int:
+    """With the tables and stamps of its adaptive coder."""
+    return arenas.bytes_needed([*_layout(slot_bits), (symbols.TABLES, (np.int16, 18))])
+
+
 def new_model(adaptive: Adaptive, slot_bits: int) -> Model:
-    return Model(adaptive, *arenas.allocate(model_layout(slot_bits))[1])
+    return Model(adaptive, *arenas.allocate(_layout(slot_bits))[1])
 
 
 @inline
@@ -221,8 +226,8 @@ def _code_value(
             anchor = select(column.recents != 0, i64(source.recent[0]), prediction)
             _show(mixer, model, source, index, (state, ranks, i64(tag), anchor))
         rank, residual = _code_by_symbols(model, mixer, column, index, state, coded, decoding)
-        slowness = select(known, max(column.memory - 1, 0), 0)
-        slot.level += 64 * rank - slot.level >> slowness
+        level_rate = select(known, max(column.memory - 1, 0), 0)
+        slot.level += 64 * rank - slot.level >> level_rate
         slot.ranks = ranks << 8 | rank
     if decoding:
         value = select(

@@ -7,7 +7,7 @@ well each has done.
 
 import numpy as np
 
-from kraft.jit import Array, Record, f32, inline, outline
+from kraft.jit import Array, Record, f32, inline
 from kraft.jit.lanes import load, splat, store
 from kraft.jit.moves import lane, total
 from kraft.jit.products import greatest
@@ -21,6 +21,7 @@ BIAS_CORRECTION = np.dtype(
     [
         *[(name, "f4", SYMBOLS) for name in ("counts", "expected", "mild", "sharp")],
         *[(name, "f4") for name in ("mild_prior", "sharp_prior", "mild_lead", "decay", "odds")],
+        *[(name, "f4") for name in ("mild_scale", "sharp_scale")],
     ]
 )
 
@@ -33,49 +34,48 @@ def forget(correction: Record) -> None:
     correction.odds = -correction.mild_lead
 
 
-@outline
-def _normalise(masses: Array) -> None:
-    sums = splat(f32(0))
+@inline
+def _softmax(logits: Array, masses: Array) -> float:
+    """Return the scale that normalises the masses."""
+    best, sums = load(logits, 0), splat(f32(0))
+    for index in range(16, SYMBOLS, 16):
+        best = max(best, load(logits, index))
+    top = greatest(best)
     for index in range(0, SYMBOLS, 16):
-        sums += load(masses, index)
-    scale = f32(1) / total(sums)
-    for index in range(0, SYMBOLS, 16):
-        store(masses, index, load(masses, index) * scale)
+        own = exp2((load(logits, index) - top) * LOG2_E)
+        store(masses, index, own)
+        sums += own
+    return f32(f32(1) / total(sums))
 
 
 @inline
 def weigh_bytes(correction: Record, logits: Array, masses: Array) -> None:
     """Give each byte its mass, and count what the network expects."""
-    best = load(logits, 0)
-    for index in range(16, SYMBOLS, 16):
-        best = max(best, load(logits, index))
-    top = greatest(best)
+    scale, decay = _softmax(logits, masses), correction.decay
+    mild_prior, sharp_prior = correction.mild_prior, correction.sharp_prior
+    mild_sums = sharp_sums = splat(f32(0))
     for index in range(0, SYMBOLS, 16):
-        store(masses, index, exp2((load(logits, index) - top) * LOG2_E))
-    _normalise(masses)
-    for index in range(0, SYMBOLS, 16):
-        own, counts = load(masses, index), load(correction.counts, index)
-        expected, mild, sharp = (
-            load(correction.expected, index),
-            correction.mild_prior,
-            correction.sharp_prior,
-        )
-        store(correction.mild, index, own * (counts + mild) / (expected + mild))
-        store(correction.sharp, index, own * (counts + sharp) / (expected + sharp))
-        store(correction.expected, index, expected * correction.decay + own)
-        store(correction.counts, index, max(counts * correction.decay, _LEAST_COUNT))
-    _normalise(correction.mild)
-    _normalise(correction.sharp)
+        own, counts = load(masses, index) * scale, load(correction.counts, index)
+        expected = load(correction.expected, index)
+        mild = own * (counts + mild_prior) / (expected + mild_prior)
+        sharp = own * (counts + sharp_prior) / (expected + sharp_prior)
+        store(correction.mild, index, mild)
+        store(correction.sharp, index, sharp)
+        store(correction.expected, index, expected * decay + own)
+        store(correction.counts, index, max(counts * decay, _LEAST_COUNT))
+        mild_sums, sharp_sums = mild_sums + mild, sharp_sums + sharp
+    mild_scale = correction.mild_scale = f32(1) / total(mild_sums)
+    sharp_scale = correction.sharp_scale = f32(1) / total(sharp_sums)
     share = sigmoid(correction.odds)
     for index in range(0, SYMBOLS, 16):
-        mixed = (
-            load(correction.mild, index) * (f32(1) - share) + load(correction.sharp, index) * share
-        )
-        store(masses, index, mixed)
+        mild = load(correction.mild, index) * mild_scale
+        sharp = load(correction.sharp, index) * sharp_scale
+        store(masses, index, mild * (f32(1) - share) + sharp * share)
 
 
 @inline
 def count(correction: Record, byte: int) -> None:
     correction.counts[byte] += f32(1)
-    odds = correction.odds + log_odds(correction.sharp[byte], correction.mild[byte])
+    sharp = correction.sharp[byte] * correction.sharp_scale
+    odds = correction.odds + log_odds(sharp, correction.mild[byte] * correction.mild_scale)
     correction.odds = lane(clamped(splat(odds)), 0)

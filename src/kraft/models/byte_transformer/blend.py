@@ -88,14 +88,10 @@ class Blend:
         blender["rate"], blender["boost"] = rates.rate / 2**20, rates.boost / 2**10
         blender["damping"] = rates.damping
         correction = blender["correction"]
-        correction["mild_prior"], correction["sharp_prior"] = (
-            rates.mild_prior / 16,
-            rates.sharp_prior / 16,
-        )
-        correction["mild_lead"], correction["decay"] = (
-            rates.mild_lead,
-            1 - 1 / (1 << rates.memory_bits),
-        )
+        correction["mild_prior"] = rates.mild_prior / 16
+        correction["sharp_prior"] = rates.sharp_prior / 16
+        correction["mild_lead"] = rates.mild_lead
+        correction["decay"] = 1 - 1 / (1 << rates.memory_bits)
         used = (state["routes"][:, :, None] == np.arange(NO_SYMBOL)).any(1)
         blender["children"] = np.where(used, state["targets"], _NOTHING)
         blender["pages"] = np.flatnonzero(used.any(1))[-1] + 1
@@ -103,22 +99,34 @@ class Blend:
 
 
 @inline
-def weigh_page(blender: Record, page: int) -> float:
-    """Put in `nodes` the mass under each node of a page, and return the whole."""
+def weigh_page(blender: Record, page: int) -> None:
+    """Put in `nodes` the mass under each node of a page."""
     nodes = blender.nodes
-    for way in range(16):
-        nodes[16 + way] = blender.masses[blender.children[page, way]]
-    for node in range(15, 0, -1):
+    for symbol in range(16):
+        nodes[16 + symbol] = blender.masses[blender.children[page, symbol]]
+    for node in range(15, 1, -1):
         nodes[node] = nodes[2 * node] + nodes[2 * node + 1]
-    return f32(nodes[1])
+
+
+@inline
+def _quarter(masses: Array, children: Array, at: int) -> float:
+    first = masses[children[at]] + masses[children[at + 1]]
+    return f32(first + (masses[children[at + 2]] + masses[children[at + 3]]))
 
 
 @inline
 def weigh_pages(blender: Record) -> float:
-    """Give each page its mass, and return that of all. A page leads only to later ones."""
+    """Give each page its mass, summed as in `weigh_page`, and return that of all.
+
+    A page leads only to later ones.
+    """
+    masses = blender.masses
     for page in range(blender.pages - 1, -1, -1):
-        blender.masses[FIRST_PAGE + page] = weigh_page(blender, page)
-    return f32(blender.masses[FIRST_PAGE])
+        own = blender.children[u64(page)]
+        first = _quarter(masses, own, 0) + _quarter(masses, own, 4)
+        second = _quarter(masses, own, 8) + _quarter(masses, own, 12)
+        masses[u64(FIRST_PAGE + page)] = first + second
+    return f32(masses[FIRST_PAGE])
 
 
 @inline

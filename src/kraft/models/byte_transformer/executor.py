@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.jit import Array, f32, inline, kernel
-from kraft.jit.lanes import convert, load, splat, store
+from kraft.jit.lanes import convert, load, prefetch, splat, store
 from kraft.models.byte_transformer.network import SYMBOLS, Architecture, Network
 from kraft.models.byte_transformer.taps import tap_row, tap_table
 from kraft.models.piece import Bytes
@@ -49,14 +49,21 @@ def _embed(packed: Tapped, state: Array, history: Bytes, start: int, position: i
             store(state, index, load(state, index) + part)
 
 
-@kernel
+@inline
 def predict(
     packed: Tapped, schedule: Schedule, stream: Stream, history: Bytes, start: int, position: int
 ) -> None:
     """Leave in `result` the logits of the byte at `position` of the stream at `history[start]`."""
+    size = 2 * packed.layers.sizes[0].padded_head
+    for index in range(0, size, 16):
+        prefetch(schedule.rotations, size * (position - schedule.first) + index)
     _embed(packed, stream.batch.state, history, start, position)
     for phase in range(LAYER_PHASES * packed.layers.sizes[0].layers + OUTPUT_PHASES):
         run_part(packed.layers, schedule, stream.cache, stream.batch, 1, position, 1, phase, 0, 1)
+
+
+_predict_one = kernel(predict.py_func)  # type: ignore[attr-defined]
+"""For Python. A kernel that called it would copy each array's header for each byte."""
 
 
 def _schedule(network: Network, first: int) -> Schedule:
@@ -105,5 +112,5 @@ class Executor:
         for schedule, start, stop in self.stretches(len(data)):
             origin = start - schedule.first
             for index in range(start, stop):
-                predict(self.packed, schedule, stream, data, origin, index - origin)
+                _predict_one(self.packed, schedule, stream, data, origin, index - origin)
                 yield result.copy()

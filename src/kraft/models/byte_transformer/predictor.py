@@ -108,7 +108,8 @@ class Blended(Primed):
 
     def new_blender(self) -> Array:
         """For one record or segment, which must leave no trace."""
-        return self.blender.copy()
+        # NumPy would copy a record field by field, which takes longer than coding two bytes.
+        return self.blender.view(np.uint8).copy().view(self.blender.dtype)
 
     def _new_workspace(self) -> _Workspace:
         return _Workspace(self)

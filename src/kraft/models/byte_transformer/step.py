@@ -68,7 +68,7 @@ def _evidence(state: Record, node: int) -> int:
 
 @inline
 def _code_symbol(
-    walker: Walker, page: int, coder: Coder, buffer: Buffer, way: int, decoding: bool
+    walker: Walker, page: int, coder: Coder, buffer: Buffer, symbol: int, decoding: bool
 ) -> int:
     state, blender = walker.tables.state[0], walker.blender[0]
     net, node, place = state.net, 1, DEEP if page else FIRST
@@ -78,7 +78,8 @@ def _code_symbol(
     for depth in range(4):
         for other in range(min(count, _OTHERS)):
             blender.inputs[FIRST_OTHER + other] = net.inputs[(count - 1 - other) * 16 + node]
-        masses, bit = (blender.nodes[2 * node + 1], blender.nodes[2 * node]), way >> 3 - depth & 1
+        masses = blender.nodes[2 * node + 1], blender.nodes[2 * node]
+        bit = symbol >> 3 - depth & 1
         evidence, probability = _evidence(state, node), net.mixed[node]
         node += node + blend.decide(
             blender, probability, masses, place, node, evidence, coder, buffer, bit, decoding
@@ -91,7 +92,6 @@ def _code_symbol(
 def _code_by_tree(walker: Walker, coder: Coder, buffer: Buffer, byte: int, decoding: bool) -> int:
     tables, page = walker.tables, 0
     state = tables.state[0]
-    engine.aim_at_first_page(state, tables.slots)
     blend.weigh_pages(walker.blender[0])
     while True:
         if walker.short:
@@ -99,8 +99,9 @@ def _code_by_tree(walker: Walker, coder: Coder, buffer: Buffer, byte: int, decod
         else:
             network.learn(state.net, tables.slots, tables.weights)
         engine.prepare(tables, page)
-        way = i64(state.routes[u64(page), u64(byte)])
-        target = i64(state.targets[page, _code_symbol(walker, page, coder, buffer, way, decoding)])
+        symbol = i64(state.routes[u64(page), u64(byte)])
+        symbol = _code_symbol(walker, page, coder, buffer, symbol, decoding)
+        target = i64(state.targets[page, symbol])
         if target < FIRST_PAGE:
             return target
         page = target - FIRST_PAGE
@@ -146,6 +147,8 @@ def code_stretch(
     if start == origin:
         bias_correction.forget(blender.correction)
     for index in range(start, stop):
+        # The engine's slots arrive from memory while the network runs.
+        engine.aim_at_first_page(walker.tables.state[0], walker.tables.slots)
         predict(packed, schedule, walker.stream, data, origin, index - origin)
         bias_correction.weigh_bytes(blender.correction, walker.stream.batch.result, blender.masses)
         byte = i64(data[index]) if index < length else max(framing.terminator, 0)

@@ -25,7 +25,7 @@ def script_of(text):
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-SCRIPTS = {page.name: script_of(page.read_text(encoding="utf-8")) for page in PAGES}
+SCRIPTS = {page.relative_to(ROOT).as_posix(): script_of(page.read_text("utf-8")) for page in PAGES}
 
 
 def test_examples_keep_their_line_numbers():

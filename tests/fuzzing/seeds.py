@@ -99,8 +99,8 @@ def _language():
     from language_models import seeded_model
 
     model = seeded_model()
-    for text in b"the\r\n and\nin", b"on  the~\xff":
-        body = varints(2, Codec.LANGUAGE) + model.encode(text, 6).payload
+    for text, level in (b"the\r\n and\nin", 6), (b"on  the~\xff", 9):
+        body = varints(2, Codec.LANGUAGE) + model.encode(text, level).payload
         yield Seed(text, forged(text, body), {"model": model})
 
 

@@ -10,7 +10,7 @@ from processes import finish, start
 
 # The other tests with bounds checks name this processor too, so they share the compiled kernels.
 CHECKED = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"}
-IN_BOUNDS = [name for name in FAMILIES if name not in ("learned", "language", "embedded")]
+IN_BOUNDS = [name for name in FAMILIES if name not in ("language", "embedded")]
 IMAGES = "pixels", "deflate", "deflate_runs", "png", "jpeg", "dct"
 OVERRUNS = """
 import numpy as np, pytest

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from golden.reading import ENTRIES, FILES, OFFLINE, decoded, decodes_rightly
 
 import kraft
@@ -89,6 +88,7 @@ def test_every_id_has_a_golden_file(ids):
 
 
 def test_flush_to_zero_changes_nothing():
+    torch = pytest.importorskip("torch")
     if not torch.set_flush_denormal(True):
         pytest.skip("this processor cannot flush to zero")
     try:

@@ -15,21 +15,13 @@ from pathlib import Path
 
 import lepton_jpeg_python as lepton
 import numpy as np
-from measuring import print_table, timed
+from measuring import print_table, round_trip
 
 import kraft
 from kraft.transforms.jpeg.markers import read_structure
 
 LEPTON = "Lepton"
 SMALL = 100_000
-
-
-def measure(file, compress, decompress):
-    """The original and the stored bytes, and the seconds each way."""
-    blob, compressing = timed(compress, file)
-    restored, decompressing = timed(decompress, blob)
-    assert restored == file
-    return len(file), len(blob), compressing, decompressing
 
 
 def kind_of(file):
@@ -68,7 +60,7 @@ def main():
     for path in paths:
         file = path.read_bytes()
         try:
-            result = {name: measure(file, *calls) for name, calls in contenders.items()}
+            result = {name: (len(file), *round_trip(*x, file)) for name, x in contenders.items()}
         except RuntimeError as error:
             print(f"{path}: {error}")
             continue

@@ -19,6 +19,14 @@ def best_of(runs, function, *arguments, **options):
     return result, min(times)
 
 
+def round_trip(compress, decompress, data, runs=1):
+    """The size of an archive that is shown to restore `data`, and the best seconds each way."""
+    stored, writing = best_of(runs, compress, data)
+    restored, reading = best_of(runs, decompress, stored)
+    assert restored == data
+    return len(stored), writing, reading
+
+
 def print_table(header, rows):
     rows = [header, *rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -74,10 +74,8 @@ class _Output:
     ) -> str:
         with source.open() as file, self.system.open(path := self.new_path(), "wb") as part:
             parser = None if regions is None else _replay(regions)
-            writer, data = (
-                FrameWriter(part.write, level, Resources(1), parser=parser),
-                FileInput(file),
-            )
+            writer = FrameWriter(part.write, level, Resources(1), parser=parser)
+            data = FileInput(file)
             data.seek(start)
             for done in range(0, size, _CHUNK):
                 writer.write(memoryview(data.read(min(_CHUNK, size - done))))

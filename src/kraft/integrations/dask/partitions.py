@@ -65,9 +65,14 @@ def find_archives(
         yield Archive(each, blocks.reading(FileInput(io.BytesIO())), base, model)
 
 
+def can_cut(encoding: str) -> bool:
+    """Whether a byte 10 is always a line end, as it is not in UTF-16."""
+    return "a\n".encode(encoding).removeprefix(b"\xef\xbb\xbf") == b"a\n"
+
+
 def _later_encoding(encoding: str) -> str:
     """For partitions after the first, where a byte order mark would be a character."""
-    if "a\n".encode(encoding).removeprefix(b"\xef\xbb\xbf") != b"a\n":
+    if not can_cut(encoding):
         raise ValueError(f"text in {encoding} cannot be cut at line ends; pass blocksize=None")
     return "utf-8" if "".encode(encoding) else encoding
 

@@ -9,7 +9,7 @@ from typing import Any
 from kraft.api.bases import BasePath
 from kraft.api.models import ModelSource
 from kraft.integrations.dask.files import UrlPath
-from kraft.integrations.dask.partitions import find_archives, partition_tasks
+from kraft.integrations.dask.partitions import can_cut, find_archives, partition_tasks
 
 _SAMPLE, _OPENING_ROWS = 1 << 18, 32
 _BY_POSITION = "chunksize", "index_col", "iterator", "lineterminator", "nrows", "skipfooter"
@@ -86,8 +86,7 @@ def read_csv(
         raise ValueError(f"partitions rule out {listed}, and lists as header or skiprows")
     archives = list(find_archives(urlpath, storage_options, base, model))
     first = archives[0]
-    can_cut = "\n".encode(encoding)[-1] == 10
-    sample = first.lines(0, _SAMPLE if can_cut else first.blocks.size)
+    sample = first.lines(0, _SAMPLE if can_cut(encoding) else first.blocks.size)
 
     def head(**changes: Any) -> Any:
         return pandas.read_csv(io.BytesIO(sample), encoding=encoding, **options | changes)
@@ -103,6 +102,6 @@ def read_csv(
         types = {name: meta.dtypes[name] for name in free if meta.dtypes[name].kind != "M"} | types
     meta = dask.dataframe.utils.clear_known_categories(meta)
     options |= {"dtype": types}
-    opening = _opening(sample if can_cut else b"", encoding, options)
+    opening = _opening(sample if can_cut(encoding) else b"", encoding, options)
     parse = functools.partial(_table, options, opening, meta)
     return dask.dataframe.from_delayed(partition_tasks(archives, blocksize, encoding, parse), meta)

@@ -8,7 +8,7 @@ from kraft.jit import Array, Record, f32, i16, i64, inline, outline, u64
 from kraft.jit.lanes import Vector, load
 from kraft.jit.moves import count_true, lane
 from kraft.models.jpeg import curves, features, means, refiner, scales
-from kraft.models.jpeg import window as looking
+from kraft.models.jpeg import window as windows
 from kraft.models.jpeg.curves import CLASSES, END, FIRST_WIDE_CLASS
 from kraft.models.jpeg.features import Forecast
 from kraft.models.jpeg.recipe import Recipe
@@ -27,7 +27,7 @@ MODEL = np.dtype(
         ("curves", curves.CURVES),
         ("fits", means.FIT, MAX_COMPONENTS * 64),
         ("scale_weights", scales.WEIGHTS, MAX_COMPONENTS),
-        ("window", looking.WINDOW),
+        ("window", windows.WINDOW),
         ("scales", scales.SCALES),
         ("means", means.MEANS),
         ("refiner", refiner.REFINER),
@@ -75,19 +75,17 @@ def _code_first(
 ) -> int:
     k, mean, scale, rest = forecast
     net, level, goes_on = model.refiner, curves.level_of(scale), (model.trail.zeros > 0) | (k == 0)
-    lean, rest_level = (
-        curves.lean_of(model.curves, mean, level),
-        curves.level_of(rest) if k else curves.LEVELS - 1,
-    )
+    lean = curves.lean_of(model.curves, mean, level)
+    rest_level = curves.level_of(rest) if k else curves.LEVELS - 1
     logits = curves.first_logits(model.curves, level, lean, rest_level, goes_on)
     features.describe(model.stage.features, model.trail, model.window, forecast, lean)
     if net.units:
-        features.brief(net.inputs, model.trail, model.window, model.scales, forecast, taps)
+        features.set_inputs(net.inputs, model.trail, model.window, model.scales, forecast, taps)
         refiner.refine(net, tables.neurons, 64 * model.component + k, level >> 1 | goes_on << 5)
         logits = clamp(logits + load(net.terms, 0), 24.0)
     symbol = _code_symbol(model, tables, logits, _GOES_ON * goes_on, level, 0, symbol)
     if net.units:
-        refiner.teach(net, tables.neurons, logits, symbol)
+        refiner.learn(net, tables.neurons, logits, symbol)
     return symbol
 
 
@@ -101,10 +99,8 @@ def _code_magnitude(
     while high - low > 1:
         starts, stops = curves.bins(low, high)
         logits = curves.bin_logits(model.curves, starts, stops, mean, forecast.scale)
-        kind, wanted = (
-            _LAST_BINS if high - low <= 16 else _WIDE_BINS,
-            count_true(starts <= size) - 1,
-        )
+        kind = _LAST_BINS if high - low <= 16 else _WIDE_BINS
+        wanted = count_true(starts <= size) - 1
         index = _code_symbol(model, tables, logits, kind, level, low << 16 | high, wanted)
         low, high = i64(lane(starts, index)), i64(lane(stops, index))
     return i64(low)
@@ -134,9 +130,8 @@ def _learn(model: Record, own: Record, forecast: Forecast, coded: int, exact: in
     scales.observe(model.scales, weights, k, error * quantiser, f32(exact))
     features.observe(model.trail, forecast, coded, error)
     weight = means.weight_of(model.means, forecast.scale, miss, quantiser)
-    means.observe(
-        model.means, model.fits[u64(64 * model.component + k)], own, k, f32(exact), weight
-    )
+    fit = model.fits[u64(64 * model.component + k)]
+    means.observe(model.means, fit, own, k, f32(exact), weight)
 
 
 @inline
@@ -145,7 +140,7 @@ def code_block(
 ) -> int:
     """Write `block`, or read at most so many values into it. Return its length."""
     window, weights, length = model.window, model.scale_weights[model.component], 64
-    base = looking.begin(window, planes, around, x, y)
+    base = windows.begin(window, planes, around, x, y)
     scales.begin(model.scales, weights, window, around)
     means.begin(model.means, around, x, y, base)
     features.begin(model.trail)
@@ -166,5 +161,5 @@ def code_block(
         exact = value * i64(window.quantisers[u64(k)]) - (0 if k else base)
         _learn(model, around.own, forecast, coded, exact)
     scales.end(model.scales, weights, window, around.own, length)
-    looking.end(window, around.own, base)
+    windows.end(window, around.own, base)
     return length

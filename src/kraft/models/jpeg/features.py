@@ -101,7 +101,7 @@ def describe(features: Array, trail: Record, window: Record, forecast: Forecast,
 
 
 @inline
-def brief(
+def set_inputs(
     inputs: Array, trail: Record, window: Record, sizes: Record, forecast: Forecast, taps: Vector
 ) -> None:
     """Give the refiner its inputs, most of which are ratios to the scale."""

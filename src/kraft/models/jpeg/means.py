@@ -120,16 +120,13 @@ def _relax(means: Record, fit: Record, index: int) -> None:
     explained = total(load(fit.covariances, 16 * index) * weights)
     rest = fit.targets[u64(index)] - explained - means.ridge * fit.weights[u64(index)]
     step = rest / (fit.covariances[u64(17 * index)] + means.ridge)
-    store(
-        fit.weights,
-        0,
-        clamp(select(lane_numbers() == index, weights + step, weights), _GREATEST_WEIGHT),
-    )
+    moved = select(lane_numbers() == index, weights + step, weights)
+    store(fit.weights, 0, clamp(moved, _GREATEST_WEIGHT))
 
 
 @inline
 def weight_of(means: Record, scale: float, miss: float, quantiser: float) -> float:
-    """Roughly the inverse of a case's variance, with less trust in outliers."""
+    """Roughly the inverse of a case's variance, and less for an outlier."""
     variance = scale * scale + means.least_damping + miss * miss * means.error_damping
     return f32(1) / (variance * (quantiser * quantiser))  # type: ignore[no-any-return]
 

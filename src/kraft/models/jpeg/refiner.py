@@ -85,7 +85,7 @@ def refine(refiner: Record, weights: Array, place: int, level: int) -> None:
 
 
 @outline
-def teach(refiner: Record, weights: Array, logits: Vector, symbol: int) -> None:
+def learn(refiner: Record, weights: Array, logits: Vector, symbol: int) -> None:
     """Follow the gradient of the refined `logits`' own error, at the nodes on the way to `symbol`.
 
     The mixer's error would drive it the wrong way wherever the mixer's weight for it is negative.
@@ -94,16 +94,17 @@ def teach(refiner: Record, weights: Array, logits: Vector, symbol: int) -> None:
     pace = f32(1) + refiner.boost * refiner.boost_steps / (refiner.boost_steps + f32(refiner.steps))
     refiner.steps += 1
     for unit in range(refiner.units):
-        first, hidden, blame = 16 * _ROWS * unit, load(refiner.hidden, 16 * unit), splat(f32(0))
+        first, hidden = 16 * _ROWS * unit, load(refiner.hidden, 16 * unit)
+        gradient = splat(f32(0))
         for depth in range(4):
             node = i64(16 + symbol >> 4 - depth)
             error = (f32(symbol >> 3 - depth & 1) - lane(probabilities, node)) * pace
             head = first + 16 * (_HEADS + node)
-            blame += load(weights, head) * error
+            gradient += load(weights, head) * error
             nudge(weights, head, hidden * (error * refiner.head_rate))
-        blame = clamp(select(hidden > 0.0, blame, blame * _LEAK), 16.0)
-        nudge(weights, first + 16 * (_PLACES + refiner.place), blame * refiner.place_rate)
-        nudge(weights, first + 16 * (_LEVELS + refiner.level), blame * refiner.place_rate)
-        step = blame * refiner.hidden_rate
+        gradient = clamp(select(hidden > 0.0, gradient, gradient * _LEAK), 16.0)
+        nudge(weights, first + 16 * (_PLACES + refiner.place), gradient * refiner.place_rate)
+        nudge(weights, first + 16 * (_LEVELS + refiner.level), gradient * refiner.place_rate)
+        step = gradient * refiner.hidden_rate
         for index in range(INPUTS):
             nudge(weights, first + 16 * index, step * refiner.inputs[u64(index)])

@@ -24,13 +24,13 @@ _finding = threading.Lock()
 
 def require_extra(*packages: str) -> None:
     """Import these packages of the neural extra, or else those that a language model needs."""
-    users, extra = ("transformers", "neural") if packages else ("language models", "llm")
+    user, extra = ("neural training", "neural") if packages else ("a language model", "llm")
     for package in packages or _EXTRA:
         try:
             importlib.import_module(package)
         except ImportError as error:
             raise ModelError(
-                f"{users} need kraft's {extra} extra ({error}); "
+                f"{user} needs kraft's {extra} extra ({error}); "
                 f"in kraft's source folder, run: pip install '.[{extra}]'"
             ) from None
 
@@ -70,10 +70,6 @@ def decode(
     return reading.decode(payload, size, progress, threads)
 
 
-def decoding_memory(payload: memoryview, size: int) -> int:
-    return Header.read(Fields(payload), size).mebibytes << 20
-
-
 def model_needed(codec: int, fields: Fields) -> str:
     needed = Identity.read(fields)
     return f"{needed.name}@{needed.revision}" if needed.revision else needed.name
@@ -94,6 +90,6 @@ def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
 
 FAMILY = Family(
     lambda piece, by: decode(piece.payload, piece.size, by.progress, by.model, by.threads),
-    lambda piece: decoding_memory(piece.payload, piece.size),
+    lambda piece: Header.read(Fields(piece.payload), piece.size).mebibytes << 20,
     _costs,
 )

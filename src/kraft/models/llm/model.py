@@ -17,7 +17,16 @@ from kraft.models.llm.header import DIGEST_BYTES, MAX_SIZE, Header, Identity, Pl
 from kraft.models.llm.token_coder import MAX_TOKEN_BYTES
 from kraft.models.llm.vocabulary import Vocabulary
 from kraft.models.llm.walk import LEVELS, Walk, memory_needed, plan_for
-from kraft.models.piece import Bytes, Codec, EncodePieces, Piece, Progress, no_progress, silenced
+from kraft.models.piece import (
+    Bytes,
+    Codec,
+    EncodePieces,
+    Piece,
+    Progress,
+    no_progress,
+    scaled,
+    silenced,
+)
 from kraft.models.spans import joined
 from kraft.models.transformer.devices import checked_transformer
 from kraft.models.transformer.weights import Weights
@@ -41,17 +50,6 @@ def is_text(data: bytes) -> bool:
     """Whether a language model may gain: at most a tenth is control codes or not UTF-8."""
     readable = data.translate(None, _CONTROLS).decode(errors="ignore").encode()
     return len(readable) * 10 >= len(data) * 9
-
-
-class _Reporter:
-    """Reports a share of the tokens as that share of the bytes."""
-
-    def __init__(self, progress: Progress, size: int, tokens: int) -> None:
-        self._progress, self._size, self._tokens, self._done = progress, size, tokens, 0
-
-    def __call__(self, tokens_done: int) -> None:
-        before, self._done = self._done, tokens_done * self._size // self._tokens
-        self._progress(self._done - before)
 
 
 class LanguageModel:
@@ -136,12 +134,9 @@ class LanguageModel:
             header = Header(self.identity, plan, self._mebibytes(plan), gaps).to_bytes()
             buffer = np.empty(MAX_TOKEN_BYTES * len(tokens) + 8, np.uint8)
             walk = Walk(self.transformer, self.vocabulary, plan, buffer, tokens)
-            report = _Reporter(progress, len(text), plan.tokens)
-            for done, bits in walk.run(threads):
-                if len(header) + bits / 8 > budget:
-                    report(plan.tokens)
-                    return None
-                report(done)
+            report = scaled(progress, plan.tokens, len(text))
+            if not walk.run(threads, report, most_bytes=budget - len(header)):
+                return None
         payload = header + walk.coder.finish()
         ends = flowed.original_positions(np.cumsum(self.vocabulary.lengths[tokens]))
         return Coded(payload, walk.bits, ends) if len(payload) <= budget else None
@@ -164,11 +159,8 @@ class LanguageModel:
             raise CorruptError("a piece needs far more memory than it declares")
         with self.turn:
             walk = Walk(self.transformer, self.vocabulary, plan, code)
-            report = _Reporter(progress, size, plan.tokens)
-            for done, bits in walk.run(threads):
-                if bits / 8 > len(code) + 8:
-                    raise CorruptError("the code of its tokens ends too early")
-                report(done)
+            if not walk.run(threads, scaled(progress, plan.tokens, size), most_bytes=len(code) + 8):
+                raise CorruptError("the code of its tokens ends too early")
         tokens, lengths = walk.tokens, self.vocabulary.lengths
         if tokens.max() >= len(lengths) or lengths[tokens].sum() > size:
             raise CorruptError(f"its tokens do not make {size} bytes")

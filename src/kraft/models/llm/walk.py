@@ -3,7 +3,6 @@
 The level sets their number. More streams are faster, and each starts without a context.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from kraft.models.llm import neighbours, token_coder
 from kraft.models.llm.header import Plan, Tuning
 from kraft.models.llm.token_coder import TokenCoder
 from kraft.models.llm.vocabulary import Tokens, Vocabulary
+from kraft.models.piece import Progress
 from kraft.models.transformer.pattern import Pattern
 from kraft.models.transformer.shape import Shape
 from kraft.models.transformer.weights import Transformer, cache_bytes
@@ -108,8 +108,8 @@ class Walk:
         """What each token cost, in the same order."""
         return self._bits.reshape(-1, self._plan.streams).T[self._used]
 
-    def run(self, threads: int | None) -> Iterator[tuple[int, float]]:
-        """The passes of the work, each of which tells how many tokens and bits are done."""
+    def run(self, threads: int | None, progress: Progress, *, most_bytes: float) -> bool:
+        """Give up, and return False, once the code passes `most_bytes`. Progress counts tokens."""
         model, plan, shape, done, spent = self._model, self._plan, self._model.shape, 0, 0.0
         similar = neighbours.Neighbours(plan.tuning, shape.width, plan.tokens)
         rows = max(model.logits_at_once // shape.vocabulary, 1)
@@ -127,5 +127,9 @@ class Walk:
                     bits = self.coder.code(streams.logits(part), similar.find(part))
                     self._bits[done : done + len(bits)] = bits
                     done, spent = done + len(bits), spent + float(bits.sum())
-                yield done, spent
+                progress(len(states))
+                if spent / 8 > most_bytes:
+                    progress(plan.tokens - done)
+                    return False
             del streams  # Its cache goes before the next is made.
+        return True

@@ -71,9 +71,8 @@ class _Image:
         """At most `record.length` bytes."""
         prepared, out = prepare(frame, scan), np.empty(record.length, np.uint8)
         prepared["padding"] = -record.padding
-        return out[
-            : writing.write_scan(prepared, self._blocks, record.exceptions, self._pending, out)
-        ]
+        length = writing.write_scan(prepared, self._blocks, record.exceptions, self._pending, out)
+        return out[:length]
 
 
 def _toggle_quantisers(rest: Bytes, found: Structure, components: tuple[Component, ...]) -> None:

@@ -47,10 +47,8 @@ def _activate(sizes: Record, batch: Batch, start: int, hidden: int) -> None:
             store(batch.operand, index, inputs / (exp2(exponents) + 1.0))
     else:
         for index in range(start, start + hidden, 16):
-            gates, signals = (
-                load(batch.result, start + index),
-                load(batch.result, start + hidden + index),
-            )
+            gates = load(batch.result, start + index)
+            signals = load(batch.result, start + hidden + index)
             store(batch.operand, index, gates / (exp2(gates * -LOG2_E) + 1.0) * signals)
 
 

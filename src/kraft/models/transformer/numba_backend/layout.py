@@ -174,14 +174,8 @@ def schedule_for(
     moved, recent = (shifts > 0) * (fixed + ring), np.maximum(blocks + 1 - pattern.window, fixed)
     end = place(recent) + blocks + 1 - recent  # The window may pass the ring's end, and wrap.
     runs = np.zeros((len(blocks), shape.layers, 3 + pattern.randoms, 2), np.int64)
-    runs[:, :, 0, 0], runs[:, :, 0, 1] = (
-        moved[:, None],
-        (moved + np.minimum(fixed, blocks + 1))[:, None],
-    )
-    runs[:, :, 1, 0], runs[:, :, 1, 1] = (
-        place(recent)[:, None],
-        np.minimum(end, fixed + ring)[:, None],
-    )
+    runs[:, :, 0] = np.column_stack([moved, moved + np.minimum(fixed, blocks + 1)])[:, None]
+    runs[:, :, 1] = np.column_stack([place(recent), np.minimum(end, fixed + ring)])[:, None]
     runs[:, :, 2, 0], runs[:, :, 2, 1] = fixed, (end - ring)[:, None]
     if pattern.randoms:
         drawn = np.full((*runs.shape[:2], pattern.randoms), ABSENT)

@@ -18,6 +18,7 @@ from statistics import geometric_mean
 
 from contenders import CONTENDERS, REFERENCE, Result, measure
 from measuring import print_table
+from plotting import plot
 
 
 @dataclass(frozen=True)
@@ -69,37 +70,14 @@ def print_summaries(summaries, reference):
     print_table(["", *sizes, *ways], rows)
 
 
-def plot(summaries, reference, path):
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 3.8), layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True)
-    for way, (axes, title) in enumerate(zip(panels, ["compress", "decompress"], strict=True)):
-        points = {name: (each.speeds[way], each.relative_size) for name, each in summaries.items()}
-        ours = [point for name, point in points.items() if name.startswith("kraft")]
-        axes.plot(*zip(*ours, strict=True), color="tab:blue", linewidth=1)
-        for name, point in points.items():
-            colour = "tab:blue" if name.startswith("kraft") else "dimgray"
-            axes.plot(*point, "o", color=colour)
-            # xz lies close to zstd, so its name goes on the other side.
-            side, shift = ("right", -6) if name.startswith("xz") else ("left", 6)
-            axes.annotate(name, point, (shift, -3), textcoords="offset points", ha=side, c=colour)
-        axes.set(xscale="log", xlabel=f"MB/s to {title}, on one thread")
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.margins(x=0.25, y=0.08)
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-    panels[0].set_ylabel(f"size relative to {reference} (lower is better)")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
-
-
 def parse_arguments():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--plot", type=Path, help="draw size against speed, as .svg or .png")
+    parser.add_argument(
+        "--plot", type=Path, help="draw size against reading speed, as .svg or .png"
+    )
     parser.add_argument("--only", nargs="*", metavar="NAME", help="such as: xz 'kraft -6'")
     parser.add_argument(
         "--results", type=Path, help="a JSON file to save to, which supplies what --only leaves out"
@@ -142,7 +120,8 @@ def main():
     print_sizes(results, files, reference)
     print_summaries(summaries, reference)
     if options.plot:
-        plot(summaries, reference, options.plot)
+        points = {name: (each.speeds[1], each.relative_size) for name, each in summaries.items()}
+        plot(points, "Bytes of every kind", reference, options.plot)
 
 
 if __name__ == "__main__":

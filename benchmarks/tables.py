@@ -5,17 +5,18 @@ Each runs in this process on one thread, but CLP-S is a command, whose start is 
 Parquet takes only CSV and JSON Lines, CLP-S only the latter, and neither restores the text.
 """
 
+import argparse
 import functools
 import io
 import lzma
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from measuring import best_of, print_table, timed
+from plotting import plot
 
 import kraft
 from kraft.models.zstd import zstd
@@ -91,17 +92,20 @@ def read(path):
     return (path.stem, lzma.decompress(data)) if path.suffix == ".xz" else (path.name, data)
 
 
+def relative_size(results, yardstick):
+    return statistics.geometric_mean(results[x][0] / yardstick[x][0] for x in results)
+
+
 def summary(results, yardstick, files):
     """Sizes as a geometric mean, and speeds over all files that the contender took."""
-    size = statistics.geometric_mean(results[x][0] / yardstick[x][0] for x in results)
     total, speeds = sum(len(files[x]) for x in results), []
     for way in 1, 2:
         own, other = (sum(each[x][way] for x in results) for each in (results, yardstick))
         speeds.append(f"{total / own / 1e6:,.1f} ({other / own:.2f})")
-    return [str(len(results)), f"{size:.3f}", *speeds]
+    return [str(len(results)), f"{relative_size(results, yardstick):.3f}", *speeds]
 
 
-def main(folder, *names):
+def main(folder, names, picture):
     files = dict(map(read, sorted(Path(folder).iterdir())))
     names = ["xz -9", *(each for each in names or CONTENDERS if each != "xz -9")]
     results = {}
@@ -127,7 +131,20 @@ def main(folder, *names):
         for name in files
     ]
     print_table(["size / xz", *results], rows)
+    if picture:
+        megabytes = sum(map(len, files.values())) / 1e6
+        points = {
+            name: (megabytes / sum(x[2] for x in own.values()), relative_size(own, yardstick))
+            for name, own in results.items()
+            if len(own) == len(files)
+        }
+        plot(points, "Tables and logs", "xz -9", picture)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--plot", type=Path, help="draw size against reading speed")
+    options = parser.parse_args()
+    main(options.folder, options.names, options.plot)

@@ -31,24 +31,24 @@ if TYPE_CHECKING:
 def run(options: Options, display: Display) -> None:
     """Do all that `options` ask. Faults go to `display`, and the next file still gets its turn."""
     sources = find_sources(options, display)
-    if options.action == "compile":
-        from kraft.cli.compiling import fill_cache
-
-        with reporting("--compile", display):
-            fill_cache(display)
-    elif options.members:
+    if options.members:
         _list_members(sources, options, display)
     elif options.action == "list":
         _list(sources, options, display)
     elif resources := _load_resources(options, display):
-        if options.action == "explain":
+        if options.action == "compile":
+            from kraft.cli.compiling import fill_cache
+
+            with reporting("--compile", display):
+                fill_cache(display, resources.model)
+        elif options.action == "explain":
             _explain(sources, options, display, resources)
         elif options.action == "extract":
             _extract(sources, options, display, resources)
+        elif options.archive:
+            _archive_all(sources, options, display, resources)
         else:
-            (_archive_all if options.archive else _convert_all)(
-                sources, options, display, resources
-            )
+            _convert_all(sources, options, display, resources)
 
 
 def _load_resources(options: Options, display: Display) -> Resources | None:

@@ -82,7 +82,7 @@ class Walker:
     """Measures a frame, and the frames inside it.
 
     Attributes:
-        views: one for each piece of deflate streams that it has met, and for a lone PNG file.
+        views: one for each piece of packed files that it has met, and for a lone image.
         gallery: the largest images that it has met.
     """
 

@@ -166,6 +166,11 @@ def shortest(
         best = min(best, _as_array(region, _CAREFUL_LEVEL, job.progress, values), key=coded_size)
     if quick > (_HOPELESS_IN_RUNS if in_runs else _HOPELESS) * coded_size(best):
         return best
+    if piece.codec == Codec.ARRAY and len(glance) < len(values):
+        # The glance may be calmer than the rest, as the tail of a sound is.
+        own = len(region.as_array(glance, _QUICK_LEVEL, job.progress)) * len(values) / len(glance)
+        if quick > _HOPELESS * own:
+            return best
     rivals: list[Rival] = [lambda values: plain(values, job.progress)]
     if level.zstd:
         rivals = [functools.partial(_as_zstd, level.zstd, job.progress)]

@@ -17,7 +17,7 @@ NO_MATCHES: Matches = np.empty((0, 3), np.int64)
 
 _MAX_NUMBER_BYTES = 8
 MAX_ROW_BYTES = 3 * _MAX_NUMBER_BYTES
-_SHIFTS = 7 * np.arange(_MAX_NUMBER_BYTES)
+_SHIFTS = 7 * np.arange(1, _MAX_NUMBER_BYTES)
 # For more copies than this, a block that was spilled to disk is read whole.
 _FEW_READS = 1024
 
@@ -30,9 +30,13 @@ def pack_table(matches: Matches) -> Bytes:
     start, stop, distance = matches.T
     change = np.diff(distance, prepend=0)
     gap = start - np.append(0, stop[:-1])
-    groups = np.concatenate([gap, stop - start, zigzag(change)])[:, None] >> _SHIFTS
-    stored = (groups & 127 | (groups > 127) << 7).astype(np.uint8)
-    table: Bytes = stored[(groups > 0) | (_SHIFTS == 0)]
+    numbers = np.concatenate([gap, stop - start, zigzag(change)])
+    widths = 1 + np.searchsorted(1 << _SHIFTS, numbers, "right")
+    table, places = np.empty(widths.sum(), np.uint8), np.cumsum(widths) - widths
+    while len(numbers):
+        more = numbers > 127
+        table[places] = numbers & 127 | more << 7
+        numbers, places = numbers[more] >> 7, places[more] + 1
     return table
 
 

@@ -12,7 +12,7 @@ from kraft.container.matches import History, rows
 from kraft.container.reader import BlockDecoder, DecodedBlock
 from kraft.container.records import Record, damaged
 from kraft.container.resources import Resources
-from kraft.models.lz77 import Copies, Matches
+from kraft.models.lz77 import Copies, Matches, as_copies
 from kraft.models.piece import Bytes, no_progress
 
 Mask = NDArray[np.bool_]
@@ -20,6 +20,26 @@ Mask = NDArray[np.bool_]
 # Jumps tend to need the same blocks again, as when tarfile steps over members.
 _CACHE_BYTES = 96 << 20
 _FIRST_LENGTHS = 1 << 16, 1 << 18, 1 << 20
+
+
+def _trace_within(need: Mask, matches: Matches) -> None:
+    """Move the marks in `matches` to the bytes of the same block that they are copied from."""
+    for start, stop, distance in rows(matches[::-1]):
+        if (wanted := need[start:stop]).any():
+            if distance < len(wanted):
+                need[start - distance : start] = True
+            else:
+                need[start - distance : stop - distance] |= wanted
+            wanted[:] = False
+
+
+def _wanted_among(need: Mask, matches: Matches) -> tuple[Mask, bool]:
+    """Whether each match holds a mark, and whether any lies outside them."""
+    starts = np.append(0, matches[:, :2])
+    filled = np.diff(starts, append=len(need)) > 0
+    marked = np.zeros(len(starts), np.bool_)
+    marked[filled] = np.logical_or.reduceat(need, starts[filled])
+    return marked[1::2], bool(marked[::2].any())
 
 
 class Seeker:
@@ -143,21 +163,16 @@ class Seeker:
                 if readers[number] >= stored.head.position + stored.head.size + stored.keep:
                     raise damaged("a match reaches for bytes that were not kept")
                 matches = stored.matches(no_progress)
-            for start, stop, distance in rows(matches[::-1]):
-                wanted, origin = need[start:stop], start - distance
-                if not wanted.any():
-                    continue
-                if origin < -entry.position:
-                    pass  # The base is always at hand.
-                elif origin < 0:
-                    source = self._want(needs, entry.start + origin, wanted, known)
-                    readers.setdefault(source, entry.position)
-                elif distance < len(wanted):
-                    need[origin:start] = True
-                else:
-                    need[origin : origin + len(wanted)] |= wanted
-                wanted[:] = False
-            plan.append((number, bool(need.any())))
+            is_far = matches[:, 2] > matches[:, 0]
+            _trace_within(need, matches[~is_far])
+            wanted, in_literals = _wanted_among(need, far := matches[is_far])
+            copies = as_copies(far[wanted], entry.position)
+            for start, stop, origin in rows(copies[copies[:, 2] >= 0]):  # The base is at hand.
+                source = self._want(
+                    needs, entry.start - entry.position + origin, need[start:stop], known
+                )
+                readers.setdefault(source, entry.position)
+            plan.append((number, in_literals))
         return plan[:0:-1]
 
     def _want(self, needs: dict[int, Mask], start: int, wanted: Mask, known: History) -> int:

@@ -4,14 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kraft.jit import inline, kernel, u8, u32, u64
-from kraft.jit.lanes import WIDTH, Vector, convert, prefetch, reinterpret, splat
+from kraft.jit.lanes import WIDTH, Vector, convert, reinterpret, splat
 from kraft.jit.moves import lane
 from kraft.jit.words import load_words, store_words
 from kraft.models.piece import Bytes
-from kraft.models.tensors.word_steps import put_words, words_at
+from kraft.models.tensors.word_steps import put_words, read_ahead, words_at
 
 _RUN, _LINE = 16, 64
-_AHEAD = 1 << 12  # The processor's own prefetching stops at the end of each page.
 
 
 @inline
@@ -33,7 +32,7 @@ def split(planes: Bytes, data: Bytes, depth: int, width: int, packing: int, turn
     count = len(data) // width
     for position in range(0, count, WIDTH):
         first = min(position, count - WIDTH)
-        prefetch(data, min(first * width + _AHEAD, len(data) - 1))
+        read_ahead(data, first * width)
         words = words_at(data, first, width, packing)
         words = words << turn | words >> 8 * depth - 1 & turn
         _put_plane(planes, 1 + first, words)

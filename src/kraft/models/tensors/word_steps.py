@@ -1,7 +1,7 @@
 """Between the elements of a tensor and vectors of their words."""
 
 from kraft.jit import f32, i32, inline, kernel, u8, u16, u32
-from kraft.jit.lanes import WIDTH, Vector, convert, reinterpret, select, splat
+from kraft.jit.lanes import WIDTH, Vector, convert, prefetch, reinterpret, select, splat
 from kraft.jit.moves import count_true
 from kraft.jit.words import load_words, store_words
 from kraft.models.piece import Bytes
@@ -13,6 +13,7 @@ _MAGNITUDE = 0x7FFFFFFF
 _DROPPED, _REBIAS = 13, 112 << 23
 _SMALLEST_NORMAL = _REBIAS + (1 << 23)
 _SUBNORMAL_STEP = 2.0**-24
+_AHEAD = 1 << 12
 
 
 @inline
@@ -30,6 +31,12 @@ def _narrowed(single: Vector) -> Vector:
     steps = reinterpret(min(magnitude, _SMALLEST_NORMAL), f32) * (1 / _SUBNORMAL_STEP)
     subnormal, normal = convert(convert(steps, i32), u32), magnitude - _REBIAS >> _DROPPED
     return single >> 31 << 15 | select(magnitude < _SMALLEST_NORMAL, subnormal, normal & 0x7FFF)
+
+
+@inline
+def read_ahead(data: Bytes, position: int) -> None:
+    """The processor's own prefetching stops at the end of each page."""
+    prefetch(data, min(position + _AHEAD, len(data) - 1))
 
 
 @inline
@@ -67,6 +74,7 @@ def _narrowest(data: Bytes, start: int, stop: int) -> int:
         differences |= _widened(_narrowed(elements)) ^ elements
         if count_true(lower_halves > 0) and count_true(differences > 0):
             return 0
+        read_ahead(data, 4 * position)
     upper_half = 0 if count_true(lower_halves > 0) else _UPPER_HALF
     return upper_half + (0 if count_true(differences > 0) else _AS_FLOAT16)
 

@@ -15,6 +15,7 @@ from kraft.models.arrays.layout import MAX_COLUMNS, Column, columns_of, strides_
 from kraft.models.arrays.residuals import MAX_SLOTS
 from kraft.models.arrays.shapes import Shape, cut_evenly
 from kraft.models.piece import Bytes, Progress, no_progress
+from kraft.support.heap import reuse_freed_arrays
 from kraft.support.wire import Fields, varints
 
 MAX_SLAB = 1 << 22  # values in one column of a slab
@@ -23,6 +24,8 @@ MAX_SLAB = 1 << 22  # values in one column of a slab
 _MOST_CHANNELS, _MOST_QUANTITIES = 4, 256
 _FEWEST_RECORDS = 256
 _TRIAL_VALUES = 1 << 15
+
+reuse_freed_arrays()
 
 
 def _write_slab(data: Bytes, shape: Shape, columns: list[Column], effort: Effort) -> list[bytes]:

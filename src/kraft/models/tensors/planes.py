@@ -13,6 +13,7 @@ from kraft.models.piece import Bytes
 from kraft.models.tensors import plane_steps as steps
 from kraft.models.tensors.elements import Element
 from kraft.models.tensors.symbols import Parts, length_of, pack_symbols, read_symbols
+from kraft.support.heap import reuse_freed_arrays
 from kraft.support.wire import Fields
 
 _WIDEST_IN_VECTORS = 4
@@ -23,9 +24,7 @@ _MATCHES_WORTH_CODING = 1.15 / 256
 _MOST_UNSEEN = 32
 _FASTEST_ALPHABET = 32
 
-# Once glibc has freed this much at a time, it reuses the memory of smaller arrays. Until then it
-# takes fresh pages for each tensor, which doubles the time.
-np.empty(16 << 20, np.uint8)
+reuse_freed_arrays()
 
 
 class _Coding(IntEnum):

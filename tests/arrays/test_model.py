@@ -43,6 +43,12 @@ def test_a_grid_summed_along_its_last_axes_costs_its_steps(shape):
     assert bits_each(grid) < gaussian_bits(20) + 0.4
 
 
+def test_level_1_keeps_its_contexts_for_wide_residuals():
+    steps = noise(200_000) * np.repeat(2.0 ** np.random.default_rng(7).uniform(8, 24, 200), 1000)
+    walk = steps.astype(np.int64).cumsum()
+    assert bits_each(walk, 1) < 1.02 * bits_each(walk, 2)
+
+
 def test_fitted_weights_beat_differences_on_a_resonance():
     signal = np.rint(1e6 * np.sin(np.arange(50_000) * 0.7) + noise(50_000) * 4).astype(np.int32)
     assert bits_each(signal) < gaussian_bits(4) + 1 < bits_each(signal, 1) - 10

@@ -75,7 +75,9 @@ def choose_detail(residuals: Values, missing: Mask, most: int = 8192) -> int:
     sample = residuals[scatter_between(missing, 0, len(residuals), min(len(residuals) // 4, most))]
     # A finer token takes a place in each of several tables.
     count = max(len(residuals) // 6, 1)
-    details = (0, 1, 2, 3, 4, WIDEST_GENERAL_DETAIL) if count >> 13 else (0, 1, 2, 4)
+    # A short sample flatters the finest tokens, most of which it sees once or never.
+    long = min(count, len(sample)) >> 13
+    details = (0, 1, 2, 3, 4, WIDEST_GENERAL_DETAIL) if long else (0, 1, 2, 4)
     return min(details, key=lambda detail: estimate(sample, detail, count))
 
 

@@ -24,7 +24,7 @@ from kraft.support.wire import varints
 _SHORTEST_MODELLED, _SHORTEST_MODELLED_ASIDE = 48, 200
 _NODE_BITS = 800
 _FEW, _LONG = 64, 1 << 17
-_WORTH_CONTEXTS, _USUAL_DETAIL = 1 << 15, 2
+_WORTH_CONTEXTS, _USUAL_DETAIL, _QUICK_SAMPLE = 1 << 15, 2, 1 << 11
 _MASK_HANDICAP = 1.04  # a mask doubles the work, so it must promise a clear gain
 _CLOSE = 1.25  # a candidate that promises more than this times the best is not worth coding
 
@@ -160,9 +160,8 @@ class NodeWriter:
         if quick and len(values) < _WORTH_CONTEXTS:
             return _USUAL_DETAIL, []
         if quick:
-            return choices.choose_detail(values, self.missing, 2048), choices.quick_contexts(
-                strides
-            )
+            detail = choices.choose_detail(values, self.missing, _QUICK_SAMPLE)
+            return detail, choices.quick_contexts(strides)
         detail = choices.choose_detail(values, self.missing)
         shapes, tried = dict.fromkeys([self.strides, strides]), self.effort.contexts
         return detail, [each for shape in shapes for each in choices.size_contexts(shape)[:tried]]

@@ -143,7 +143,7 @@ def test_any_settings_and_any_code_give_a_stream_or_an_error():
             if draw.random() < 0.3
         }
         settings = dataclasses.replace(draw.choice(PRESETS), **wild)
-        assert Settings.read(Fields(settings.to_bytes())) == settings
-        record = settings.to_bytes() + bytes(draw.randrange(3)) + noise(draw.randrange(400), seed)
+        assert Settings.read(Fields(settings.stored)) == settings
+        record = settings.stored + bytes(draw.randrange(3)) + noise(draw.randrange(400), seed)
         with contextlib.suppress(KraftError):
             assert len(reconstruction.rebuild(content, memoryview(record), 8000)) <= 8000

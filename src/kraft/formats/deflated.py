@@ -21,8 +21,8 @@ from kraft.formats.regions import (
     Region,
 )
 from kraft.models.piece import Bytes, Codec, Piece
-from kraft.transforms.deflate.runs import Check, Stream
-from kraft.transforms.deflate.transform import WINDOW, Extent, completed
+from kraft.transforms.deflate.settings import WINDOW
+from kraft.transforms.deflate.streams import Check, Extent, Stream, completed
 
 _FIRST_PEEK, _SLICE, _INFLATE_STEP = 1 << 12, 1 << 16, 1 << 20
 _PART_PEEK, _PART_CONTENT = 8 << 20, 16 << 20

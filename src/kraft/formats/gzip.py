@@ -4,7 +4,7 @@ import dataclasses
 
 from kraft.formats import deflated
 from kraft.formats.regions import Member, Parser, Recogniser
-from kraft.transforms.deflate.runs import Check
+from kraft.transforms.deflate.streams import Check
 
 _SIGNATURE = b"\x1f\x8b\x08"
 _FLAGS, _FIXED_BYTES = 3, 10

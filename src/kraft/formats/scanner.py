@@ -10,7 +10,7 @@ import numpy as np
 from kraft.formats import base64, deflated, signatures
 from kraft.formats.recognise import EMBEDDED, SIGNATURE_BYTES, format_of, parser_for
 from kraft.formats.regions import Glance, Member, Parser, Recogniser, Trail
-from kraft.transforms.deflate.runs import Check
+from kraft.transforms.deflate.streams import Check
 
 _WINDOW, _OVERLAP = 1 << 20, 128
 _ZLIB_HEADER_BYTES = 2

@@ -7,7 +7,7 @@ Neither direction judges a stream, but both stay inside their arrays whatever it
 
 import numpy as np
 
-from kraft.jit import Array, Record, i64, inline, kernel, u64
+from kraft.jit import Array, Record, i64, inline, kernel, outline, u64
 from kraft.jit.integers import bit_length, peek_bits
 from kraft.jit.moves import store_word
 
@@ -26,6 +26,7 @@ EXTRA_BITS = np.array(
     np.uint8,
 )
 _FIXED_LENGTHS = np.repeat([8, 9, 7, 8, 5], [144, 112, 24, 8, 32]).astype(np.uint8)
+_REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.int32)
 _BASE = np.ones(SYMBOLS, np.int32)
 _BASE[257:285] = 3 + np.cumsum([0, *1 << EXTRA_BITS[257:284].astype(int)])
 _BASE[285] = 258
@@ -80,22 +81,23 @@ def _field(block: Record, stream: Array, value: int, width: int, reading: bool) 
 
 
 @inline
-def _assign_codes(block: Record, lengths: Array, first: int, table: int) -> int:
-    """Put canonical codes from `first` on in `codes` and `lookup`. Return the lookup's mask."""
+def _assign_codes(block: Record, lengths: Array, first: int, table: int, reading: bool) -> int:
+    """Put canonical codes from `first` on in `codes`, and to read in `lookup`. Return its mask."""
     upcoming, longest = block.next_codes, 0
     upcoming[:] = 0
     for length in lengths:
-        upcoming[length + 1] += length > 0
-        longest = max(longest, i64(length))
+        if length:
+            upcoming[length + 1] += 1
+            longest = max(longest, i64(length))
     for length in range(1, 16):
         upcoming[length] = (upcoming[length - 1] + upcoming[length]) * 2
     for index in range(len(lengths)):
         length, code = i64(lengths[index]), 0
         if length:
-            for place in range(length):
-                code = code << 1 | upcoming[length] >> place & 1
+            word = upcoming[length] << 16 - length
+            code = _REVERSED[word & 255] << 8 | _REVERSED[word >> 8 & 255]
             upcoming[length] += 1
-            for place in range(code, 1 << longest, 1 << length):
+            for place in range(code, reading << longest, 1 << length):
                 block.lookup[u64(table + place)] = first + index
         block.codes[first + index] = code
     return (1 << longest) - 1
@@ -109,7 +111,7 @@ def _code_lengths(block: Record, stream: Array, reading: bool) -> None:
     for index in range(RUN_SYMBOLS):
         symbol, width = RUN_ORDER[index], 3 * (index < block.run_codes)
         block.run_lengths[symbol] = _field(block, stream, block.run_lengths[symbol], width, reading)
-    mask = _assign_codes(block, block.run_lengths, 0, 0)
+    mask = _assign_codes(block, block.run_lengths, 0, 0, reading)
     block.lengths[:] = 0
     listed, length, end = 0, 0, block.literal_codes + block.distance_codes
     for index in range(SYMBOLS):
@@ -174,10 +176,9 @@ def _write_tokens(block: Record, stream: Array, tokens: Array, content: Array) -
     _field(block, stream, block.codes[END], block.lengths[END], False)
 
 
-@kernel
-def transfer(blocks: Array, stream: Array, tokens: Array, content: Array, reading: bool) -> None:
-    """Read the next block of `stream` into `blocks[0]` and `tokens`, or write it from them."""
-    block = blocks[0]
+@outline
+def transfer(block: Record, stream: Array, tokens: Array, content: Array, reading: bool) -> None:
+    """Read the next block of `stream` into `block` and `tokens`, or write it from them."""
     block.final = _field(block, stream, block.final, 1, reading)
     block.kind = _field(block, stream, block.kind, 2, reading)
     if block.kind == STORED:
@@ -197,8 +198,8 @@ def transfer(blocks: Array, stream: Array, tokens: Array, content: Array, readin
         else:
             _code_lengths(block, stream, reading)
         masks = (
-            _assign_codes(block, block.lengths[:DISTANCES], 0, 0),
-            _assign_codes(block, block.lengths[DISTANCES:], DISTANCES, 1 << 15),
+            _assign_codes(block, block.lengths[:DISTANCES], 0, 0, reading),
+            _assign_codes(block, block.lengths[DISTANCES:], DISTANCES, 1 << 15, reading),
         )
         if reading:
             _read_tokens(block, stream, tokens, masks)
@@ -206,3 +207,8 @@ def transfer(blocks: Array, stream: Array, tokens: Array, content: Array, readin
             _write_tokens(block, stream, tokens, content)
     if block.final:
         block.last_padding = _field(block, stream, block.last_padding, -block.bit & 7, reading)
+
+
+@kernel
+def read_block(blocks: Array, stream: Array, tokens: Array, content: Array) -> None:
+    transfer(blocks[0], stream, tokens, content, True)

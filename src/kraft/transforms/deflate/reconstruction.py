@@ -6,33 +6,36 @@ import math
 import threading
 import zlib
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kraft.errors import CorruptError
 from kraft.models.piece import Bytes, Progress, no_progress
 from kraft.support.wire import Fields
 from kraft.transforms.deflate import matcher
-from kraft.transforms.deflate.blocks import BLOCK, LITERAL, SLACK, STORED, transfer
-from kraft.transforms.deflate.record import RECORDER, code_block, restart
+from kraft.transforms.deflate.blocks import BLOCK, LITERAL, SLACK, STORED, read_block
+from kraft.transforms.deflate.record import (
+    BYTES_PER_BLOCK,
+    FAILED,
+    PAUSED,
+    RECORDER,
+    SLICE,
+    SPARE_BLOCKS,
+    code_blocks,
+)
 from kraft.transforms.deflate.settings import OPTIMAL, UNSEEN, WINDOW, ZLIB, ZLIB_NG, Settings
+
+Buffer = bytes | memoryview
 
 _SMALLEST_WINDOW = 512
 _NEVER = 1 << 62
-_TRIAL_BYTES, _TRIAL_MISSES = 1 << 17, 64
+_TRIAL_BYTES, _TRIAL_MISSES = SLICE, 64
+"""Settings are tried up to the first pause, or so many misses."""
 _POOR_FIT = 16
 """Settings that miss one match in this many are not the encoder's."""
-
-
-def _most_blocks(size: int) -> int:
-    """Each block has a fixed cost in time, so the format allows `size` bytes only so many."""
-    return 64 + size // 32
-
-
-def _padded(data: Bytes, margin: int) -> Bytes:
-    padded = np.zeros(len(data) + margin, np.uint8)
-    padded[: len(data)] = data
-    return padded
+_SLACK, _MARGIN = bytes(SLACK), bytes(matcher.MARGIN)
 
 
 class _Workspace(threading.local):
@@ -40,10 +43,14 @@ class _Workspace(threading.local):
 
     def __init__(self) -> None:
         self.states, self.blocks = np.zeros(1, RECORDER), np.zeros(1, BLOCK)
-        self.settings = self.states.view(np.int64)[: len(dataclasses.fields(Settings))]
-        self.misses = self.states["misses"]
-        self.block = self.blocks[0]
-        self.cursors = self.blocks.view(np.uint8)[: BLOCK.fields["lengths"][1]]  # type: ignore[index]
+        self._settings: Settings | None = None
+
+    def set_up(self, settings: Settings) -> NDArray[np.void]:
+        if settings is not self._settings:
+            self._settings = None  # In case of an interrupt.
+            self.states.view(np.int64)[: len(settings.values)] = settings.values
+            self._settings = settings
+        return self.states
 
 
 _WORKSPACE = _Workspace()
@@ -52,36 +59,47 @@ _WORKSPACE = _Workspace()
 class _Walk:
     """The arrays for passes over the blocks of a stream. A thread makes one pass at a time."""
 
-    def __init__(self, stream: Bytes, content: Bytes, size: int | None = None) -> None:
-        content.setflags(write=False)
-        self.stream, self.content = stream, content
-        self.size = size or len(content) - matcher.MARGIN
-        self.tokens = np.empty(self.size + 1, np.uint32)
-        self.blocks, self.block = _WORKSPACE.blocks, _WORKSPACE.block
+    def __init__(self, stream: Bytes, content: Buffer, size: int) -> None:
+        self.stream, self.size = stream, size
+        self.content = np.frombuffer(b"".join([content, _MARGIN]), np.uint8)
+        self.tokens = np.empty(size + 1, np.uint32)
 
-    def __iter__(self) -> Iterator[None]:
-        """Start again, and yield before each block. Stop after the final one, or after too many."""
-        _WORKSPACE.cursors.fill(0)
-        for _ in range(_most_blocks(self.size)):
-            yield
-            if self.block["final"] or self.block["bit"] > 8 * len(self.stream):
+    @classmethod
+    def reading(cls, stream: Buffer, content: Buffer, size: int) -> Self:
+        return cls(np.frombuffer(bytearray().join([stream, _SLACK]), np.uint8), content, size)
+
+    def blocks(self) -> Iterator[np.void]:
+        """Read each into `tokens`. Stop after the final one, or after too many."""
+        block = (blocks := _WORKSPACE.blocks)[0]
+        block["bit"] = block["stop"] = 0
+        for _ in range(SPARE_BLOCKS + self.size // BYTES_PER_BLOCK):
+            block["start"] = block["stop"]
+            read_block(blocks, self.stream, self.tokens, self.content)
+            yield block
+            if block["final"] or block["bit"] > 8 * len(self.stream):
                 return
-            self.block["start"] = self.block["stop"]
 
-    def transfer(self, reading: bool) -> None:
-        transfer(self.blocks, self.stream, self.tokens, self.content, reading)
+    def code(
+        self,
+        settings: Settings,
+        buffer: Bytes,
+        decoding: bool,
+        most_misses: int,
+        progress: Progress | None,
+    ) -> int:
+        """What `code_blocks` ends with. Without `progress`, its first pause ends it."""
+        given = _WORKSPACE.set_up(settings), buffer, self.stream, self.tokens, self.content
+        result = code_blocks(*given, decoding, most_misses, False)
+        while result == PAUSED and progress:
+            progress(0)
+            result = code_blocks(*given, decoding, most_misses, True)
+        return result
 
-    def restart(self, settings: Settings, decoding: bool) -> None:
-        restart(_WORKSPACE.states, self.size, decoding)
-        _WORKSPACE.settings[:] = settings.values
 
-    def code(self, buffer: Bytes, most_misses: int = _NEVER) -> int:
-        states = _WORKSPACE.states
-        return code_block(states, buffer, self.blocks, self.tokens, self.content, most_misses)
-
-    @property
-    def misses(self) -> int:
-        return int(_WORKSPACE.misses[0])
+def _outcome() -> tuple[int, int]:
+    """The misses of the last pass, and how far through the content it got."""
+    state = _WORKSPACE.states[0]
+    return int(state["misses"]), int(state["block"]["stop"])
 
 
 @functools.lru_cache
@@ -106,29 +124,16 @@ def _candidates(shortest: int, only_runs: bool, block_tokens: int, window: int) 
     ]
 
 
-def _trial(walk: _Walk, settings: Settings, most_misses: int) -> tuple[int, int]:
-    """The misses at the start of the stream, up to `most_misses`, and how far they let it go."""
-    walk.restart(settings, False)
-    nowhere = np.empty(0, np.uint8)
-    for _ in walk:
-        walk.transfer(reading=True)
-        walk.code(nowhere, most_misses)
-        if walk.misses >= most_misses or walk.block["stop"] >= _TRIAL_BYTES:
-            break
-    return walk.misses, int(walk.block["stop"])
-
-
 def _guess_settings(walk: _Walk, window: int) -> Settings:
     """The settings that best predict the start of the stream."""
     sample, block_tokens = [np.empty(0, np.uint32)], 0
-    for _ in walk:
-        walk.transfer(reading=True)
-        if walk.block["kind"] != STORED:
-            sample.append(walk.tokens[: walk.block["count"]].copy())
+    for block in walk.blocks():
+        if block["kind"] != STORED:
+            sample.append(walk.tokens[: block["count"]].copy())
             block_tokens = max(block_tokens, len(sample[-1]))
-        if walk.block["stop"] >= _TRIAL_BYTES:
+        if block["stop"] >= _TRIAL_BYTES:
             break
-    if len(sample) <= 2 and walk.block["final"]:
+    if len(sample) <= 2 and block["final"]:
         block_tokens = 32767 if block_tokens > 16383 else 16383
     tokens = np.concatenate(sample)
     best, fewest, farthest = OPTIMAL, _TRIAL_MISSES, 0
@@ -136,7 +141,8 @@ def _guess_settings(walk: _Walk, window: int) -> Settings:
         return Settings(block_tokens=block_tokens)
     shortest, only_runs = min(int(matches.min()) >> 16, 6), int((matches & 0xFFFF).max()) == 1
     for settings in _candidates(shortest, only_runs, block_tokens, window):
-        misses, reached = _trial(walk, settings, min(fewest + 1, _TRIAL_MISSES))
+        walk.code(settings, np.empty(0, np.uint8), False, min(fewest + 1, _TRIAL_MISSES), None)
+        misses, reached = _outcome()
         if (misses, -reached) < (fewest, -farthest):
             best, fewest, farthest = settings, misses, reached
         if not fewest:
@@ -166,34 +172,26 @@ def whole_blocks(window: Bytes, enough: int) -> tuple[int, bool]:
 
     Also whether more blocks follow. The length is zero if no block ends on a byte boundary.
     """
-    walk = _Walk(_padded(window, SLACK), np.zeros(matcher.MARGIN, np.uint8), len(window))
-    walk.block["lookup"], length = 0, 0  # A damaged block may read entries that it has not set.
-    for _ in walk:
-        walk.transfer(reading=True)
-        bits = int(walk.block["bit"])
-        if bits > 8 * len(window) or walk.block["count"] == len(walk.tokens):
+    walk, length = _Walk.reading(window.data, b"", len(window)), 0
+    _WORKSPACE.blocks["lookup"] = 0  # A damaged block may read entries that it has not set.
+    for block in walk.blocks():
+        if (bits := int(block["bit"])) > 8 * len(window) or block["count"] == len(walk.tokens):
             break
-        if walk.block["final"]:
+        if block["final"]:
             return bits // 8, False
         if bits % 8 == 0:
             length = bits // 8
-            if walk.block["stop"] >= enough:
+            if block["stop"] >= enough:
                 break
     return length, True
 
 
 def _record(walk: _Walk, settings: Settings, most_misses: int, progress: Progress) -> bytes | None:
-    walk.restart(settings, False)
-    buffer, length = np.zeros(len(walk.stream) + 48, np.uint8), 0
-    for _ in walk:
-        walk.transfer(reading=True)
-        length = walk.code(buffer, most_misses)
-        if walk.misses >= most_misses:
-            return None
-        progress(0)
-    if not walk.block["final"] or length > len(buffer):
+    buffer = np.zeros(len(walk.stream) + 48, np.uint8)
+    length = walk.code(settings, buffer, False, most_misses, progress)
+    if length == FAILED or length > len(buffer):
         return None
-    return settings.to_bytes() + buffer[:length].tobytes().rstrip(b"\0")
+    return settings.stored + buffer.data[:length].tobytes().rstrip(b"\0")
 
 
 class Describer:
@@ -206,7 +204,7 @@ class Describer:
         self, stream: Bytes, content: Bytes, window: int, progress: Progress
     ) -> bytes | None:
         """As `describe`, but the caller must verify it."""
-        walk = _Walk(_padded(stream, SLACK), _padded(content, matcher.MARGIN))
+        walk = _Walk.reading(stream.data, content.data, len(content))
         if walk.size < _TRIAL_BYTES:
             most_misses = 1 + math.ceil(1.5 * self._miss_rate * walk.size)
             if record := _record(walk, self._settings, most_misses, progress):
@@ -214,7 +212,7 @@ class Describer:
         self._settings = _guess_settings(walk, max(window, _SMALLEST_WINDOW))
         record = _record(walk, self._settings, _NEVER, progress)
         # Only where no settings fit does a miss give no reason to look for better ones.
-        self._miss_rate = self._settings.weighs * walk.misses / max(walk.size, 1)
+        self._miss_rate = self._settings.weighs * _outcome()[0] / max(walk.size, 1)
         return record
 
 
@@ -239,13 +237,9 @@ def rebuild(
 ) -> Bytes:
     """The stream, of at most `most` bytes, that `content` and `record` stand for."""
     fields = Fields(record)
-    walk = _Walk(np.empty(most + SLACK, np.uint8), _padded(content, matcher.MARGIN))
-    walk.restart(Settings.read(fields), True)
+    settings = Settings.read(fields)
+    walk = _Walk(np.empty(most + SLACK, np.uint8), content.data, len(content))
     buffer = np.frombuffer(bytearray(fields.rest()), np.uint8)
-    for _ in walk:
-        walk.code(buffer)
-        walk.transfer(reading=False)
-        progress(0)
-    if not walk.block["final"] or walk.block["bit"] > 8 * most:
+    if (length := walk.code(settings, buffer, True, _NEVER, progress)) == FAILED:
         raise CorruptError("a deflate stream is longer than its place")
-    return walk.stream[: walk.block["bit"] // 8]
+    return walk.stream[:length]

@@ -14,6 +14,7 @@ from kraft.jit.lanes import leading_zeros
 from kraft.transforms.deflate import matcher as matching
 from kraft.transforms.deflate.binary_coder import BINARY_CODER, CELLS, NUMBER_CELLS, flag, number
 from kraft.transforms.deflate.blocks import (
+    BLOCK,
     DISTANCES,
     DYNAMIC,
     END,
@@ -25,9 +26,11 @@ from kraft.transforms.deflate.blocks import (
     RUN_BITS,
     RUN_ORDER,
     RUN_SYMBOLS,
+    SLACK,
     STORED,
     SYMBOLS,
     distance_symbol,
+    transfer,
 )
 from kraft.transforms.deflate.settings import LONGEST, WINDOW
 from kraft.transforms.deflate.trees import FOREST, design_lengths, expected_run
@@ -37,12 +40,18 @@ RECORDER = np.dtype(
         ("matcher", matching.MATCHER),
         ("binary", BINARY_CODER),
         ("forest", FOREST),
-        *[(name, "i8") for name in ("last_kind", "missed", "misses", "tokens_seen")],
+        ("block", BLOCK),
+        *[(name, "i8") for name in ("last_kind", "missed", "misses", "tokens_seen", "blocks_left")],
         *[(name, "i8", SYMBOLS) for name in ("counts", "recent", "costs")],
         ("designed", "u1", SYMBOLS),
     ],
     align=True,
 )
+
+PAUSED, FAILED = -1, -2
+_BLOCKS_PER_CALL, SLICE = 1 << 10, 1 << 17
+# Each block has a fixed cost in time, so the format allows a content only so many.
+SPARE_BLOCKS, BYTES_PER_BLOCK = 64, 32
 
 # The first cell of each question. Flags come first, then numbers.
 _RIGHT, _IS_LITERAL, _FULL_LENGTH, _ON_CHAIN = 0, 512, 1024, 1536
@@ -224,31 +233,23 @@ def _code_header(state: Record, buffer: Buffer, block: Record) -> None:
     block.run_codes = _code_count(state, buffer, in_order, 4, block.run_codes)
 
 
-@kernel
-def restart(states: Array, size: int, decoding: bool) -> None:
-    """Make `states[0]` ready for a new stream, but for the settings of its matcher."""
-    state = states[0]
+@inline
+def _restart(state: Record, buffer: Buffer, size: int, decoding: bool) -> None:
+    """Make all ready for a new stream, but for the settings of the matcher."""
     matching.restart(state.matcher, size)
-    binary = state.binary
+    binary, block = state.binary, state.block
     binary.coder[:], binary.leanings[:], binary.counts[:], binary.decoding = 0, 0, 0, decoding
+    range_steps.start(binary.coder, buffer, decoding)
     state.recent[:] = 0
-    state.missed = state.misses = state.tokens_seen = 0
+    state.missed = state.misses = state.tokens_seen = block.bit = block.stop = 0
+    state.last_kind, state.blocks_left = DYNAMIC, SPARE_BLOCKS + size // BYTES_PER_BLOCK
 
 
-@kernel
-def code_block(
-    states: Array, buffer: Buffer, blocks: Array, tokens: Array, content: Array, most_misses: int
-) -> int:
-    """Code `blocks[0]` and its tokens. After the final block, an encoder returns its length.
-
-    A trial of settings gives up once `most_misses` tokens have been predicted wrongly.
-    """
-    state, block = states[0], blocks[0]
-    decoding = state.binary.decoding != 0
+@inline
+def _code_block(
+    state: Record, buffer: Buffer, block: Record, tokens: Array, content: Array, most_misses: int
+) -> None:
     usual, size = state.matcher.block_tokens, state.matcher.size
-    if not state.binary.coder[range_steps.SPAN]:
-        range_steps.start(state.binary.coder, buffer, decoding)
-        state.last_kind = DYNAMIC
     block.kind = state.last_kind = min(
         state.last_kind ^ _number(state, buffer, _KIND, state.last_kind ^ block.kind), DYNAMIC
     )
@@ -265,7 +266,43 @@ def code_block(
         if block.kind == DYNAMIC:
             _code_header(state, buffer, block)
     block.final = block.stop == size and not _number(state, buffer, _FINAL, 1 - block.final)
-    if not block.final:
-        return 0
-    block.last_padding = _number(state, buffer, _PADDING, block.last_padding)
-    return 0 if decoding else range_steps.finish(state.binary.coder, buffer)
+    if block.final:
+        block.last_padding = _number(state, buffer, _PADDING, block.last_padding)
+
+
+@kernel
+def code_blocks(
+    states: Array,
+    buffer: Buffer,
+    stream: Array,
+    tokens: Array,
+    content: Array,
+    decoding: bool,
+    most_misses: int,
+    paused: bool,
+) -> int:
+    """Write the record of `stream` to `buffer`, or the reverse, and return the length written.
+
+    After some blocks the result is `PAUSED`, and a call that says so goes on. It is `FAILED` once
+    `most_misses` tokens were predicted wrongly, or if the stream passes a limit.
+    """
+    state, block = states[0], states[0].block
+    if not paused:
+        _restart(state, buffer, len(content) - matching.MARGIN, decoding)
+    enough = block.stop + SLICE
+    for _ in range(_BLOCKS_PER_CALL):
+        block.start, state.blocks_left = block.stop, state.blocks_left - 1
+        if not decoding:
+            transfer(block, stream, tokens, content, True)
+        _code_block(state, buffer, block, tokens, content, most_misses)
+        if decoding:
+            transfer(block, stream, tokens, content, False)
+        if state.misses >= most_misses or block.bit > 8 * (len(stream) - SLACK):
+            return FAILED
+        if block.final:
+            return block.bit >> 3 if decoding else range_steps.finish(state.binary.coder, buffer)
+        if not state.blocks_left:
+            return FAILED
+        if block.stop >= enough:
+            break
+    return PAUSED

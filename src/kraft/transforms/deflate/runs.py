@@ -5,58 +5,19 @@ for the objects of a git pack. Here the checks are computed, and what lies betwe
 or interrupts one, is an *insertion* in the note.
 """
 
-import zlib
 from collections.abc import Sequence
-from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from kraft.errors import CorruptError
 from kraft.models.piece import Bytes, Progress
-from kraft.models.spans import Span
 from kraft.support.wire import Fields, varints
+from kraft.transforms.deflate.reconstruction import Describer, inflate
+from kraft.transforms.deflate.streams import Check, Stream, completed
 from kraft.transforms.deflate.transform import TRANSFORM as SINGLE
-from kraft.transforms.deflate.transform import Extent, completed
 from kraft.transforms.transform import Transform
 
-if TYPE_CHECKING:
-    from kraft.transforms.deflate.reconstruction import Describer
-
-
-class Check(IntEnum):
-    """What follows a stream."""
-
-    NONE = 0
-    ZLIB = 1
-    GZIP = 2
-
-    @property
-    def size(self) -> int:
-        return 4 * self
-
-    def summed(self, content: bytes | memoryview, total: int | None = None) -> int:
-        """The checksum of `content`, after bytes whose checksum is `total`."""
-        if self is Check.ZLIB:
-            return zlib.adler32(content, 1 if total is None else total)
-        return zlib.crc32(content, total or 0) if self else 0
-
-    def spelled(self, total: int, content_size: int) -> bytes:
-        if self is Check.ZLIB:
-            return total.to_bytes(4)
-        return (content_size << 32 | total).to_bytes(8, "little") if self else b""
-
-
 _CHECKS = tuple(Check)
-
-
-class Stream(NamedTuple):
-    """Its `length` in the file includes its check, and its `holes`, which count from its start."""
-
-    length: int
-    extent: Extent
-    check: Check = Check.NONE
-    holes: Sequence[Span] = ()
 
 
 def _restore(content: Bytes, note: Fields, most: int, progress: Progress) -> bytes:
@@ -77,11 +38,9 @@ def _restore(content: Bytes, note: Fields, most: int, progress: Progress) -> byt
 
 
 def _describe(
-    data: memoryview, start: int, stream: Stream, describer: "Describer", progress: Progress
+    data: memoryview, start: int, stream: Stream, describer: Describer, progress: Progress
 ) -> tuple[Bytes, bytes] | None:
     """The content of the stream at `start`, and a note that is verified to restore all `data`."""
-    from kraft.transforms.deflate import reconstruction
-
     holes = [(0, start)] * bool(start) + [(start + a, start + b) for a, b in stream.holes]
     stop, extent = start + stream.length, stream.extent
     holes += [(stop, len(data))] * (stop < len(data))
@@ -92,7 +51,7 @@ def _describe(
         taken = last
     packed = b"".join([*parts, data[taken:]])
     whole = completed(packed[: len(packed) - stream.check.size], extent.history, extent.goes_on)
-    content, _ = reconstruction.inflate(whole, extent.content_size) or (None, 0)
+    content, _ = inflate(whole, extent.content_size) or (None, 0)
     if content is None or not (record := describer.record(whole, content, extent.window, progress)):
         return None
     own = extent.bounds + record
@@ -111,11 +70,10 @@ def _split(
     data: Bytes, streams: Sequence[tuple[int, Stream]], progress: Progress
 ) -> tuple[Bytes, bytes] | None:
     """`streams` has the start of each. One that cannot be rebuilt is inserted before the next."""
-    from kraft.transforms.deflate.reconstruction import Describer
-
     contents, notes, describer, view, taken = [], [], Describer(), data.data, 0
     for start, stream in streams:
         stop = start + stream.length
+        progress(0)
         if opened := _describe(view[taken:stop], start - taken, stream, describer, progress):
             contents.append(opened[0])
             notes.append(varints(len(opened[0]) * (stop < len(data))) + opened[1])
@@ -136,6 +94,7 @@ def _join(content: Bytes, note: Fields, most: int, progress: Progress) -> Bytes:
         size = note.number("size of a stream's content", 0, len(content))
         region += _restore(content[: size or None], note, most - len(region), progress)
         content = content[size:]
+        progress(0)
     return np.frombuffer(region, np.uint8)
 
 

@@ -37,9 +37,11 @@ class Settings:
     def values(self) -> tuple[int, ...]:
         return dataclasses.astuple(self)
 
-    def to_bytes(self) -> bytes:
+    @functools.cached_property
+    def stored(self) -> bytes:
         """The nearest preset's number, a bit for each field that differs, and those fields."""
-        return _shortest_form(self)
+        forms = (varints(number) + write_numbers(self, each) for number, each in enumerate(PRESETS))
+        return min(forms, key=len)
 
     @classmethod
     def read(cls, fields: Fields) -> "Settings":
@@ -51,12 +53,6 @@ class Settings:
             return preset
         fields.position = start
         return read_numbers(fields, preset)
-
-
-@functools.lru_cache
-def _shortest_form(settings: Settings) -> bytes:
-    forms = (varints(number) + write_numbers(settings, each) for number, each in enumerate(PRESETS))
-    return min(forms, key=len)
 
 
 def _lazy(base: Settings, good: int, lazy: int, nice: int, chain: int) -> Settings:

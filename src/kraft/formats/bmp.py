@@ -2,7 +2,7 @@
 
 import struct
 
-from kraft.formats.rasters import image
+from kraft.formats.rasters import image, row_bytes
 from kraft.formats.regions import Member, Parser, Recogniser
 
 _CORE, _INFO = struct.Struct("<10xI4xHH2xH"), struct.Struct("<10xI4xii2xHI")
@@ -16,7 +16,7 @@ def parse(member: Member, recognise: Recogniser) -> Parser[int]:
     offset, width, height, depth, *compression = (_CORE if core else _INFO).unpack_from(header)
     if depth not in (1, 2, 4, 8, 16, 24, 32) or not set(compression) <= set(_PLAIN_OR_BIT_FIELDS):
         return member.start
-    channels, row = max(depth // 8, 1), -(-width * depth // 8)
+    channels, row = max(depth // 8, 1), row_bytes(width, 1, depth)
     shape = abs(height), width, channels
     end = yield from image(
         member, member.start + offset, shape, min(depth, 8), padding=-row % 4, blue_first=True

@@ -6,7 +6,7 @@ Older files, and the deflated part of newer ones, have only the elements, withou
 import struct
 
 from kraft.formats import deflated
-from kraft.formats.rasters import image
+from kraft.formats.rasters import image, row_bytes
 from kraft.formats.regions import Member, Parser, Recogniser
 
 _PREAMBLE, _MOST_ELEMENTS = 132, 1 << 18
@@ -42,7 +42,7 @@ def _pixels(
     )
     if _HALF_CHROMA in values.get(_COLOURS, b""):  # Two pixels share their two samples of colour.
         channels, width = 4, width // 2
-    rows, planar = size // (-(-width * channels * bits // 8) or 1), bool(numbers.get(_PLANAR))
+    rows, planar = size // row_bytes(width, channels, bits), bool(numbers.get(_PLANAR))
     height, end = (planar and numbers.get(_ROWS)) or rows, start
     letters = order + ("i" if numbers.get(_SIGNED) else "u")
     for _ in range(min(rows // (height or 1), _MOST_ELEMENTS)):

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from kraft.formats.numbers import REACH
-from kraft.formats.regions import LONGEST, Job, Member, Named, Parser, Recogniser, Region
+from kraft.formats.regions import LONGEST, Job, Member, Parser, Recogniser, Region
 from kraft.formats.slabs import Slab, slabs
 from kraft.formats.tensors import Tensor, is_shape, tie_reaches
 from kraft.models import fields, zstd
@@ -90,6 +89,11 @@ class _Quantised(Slab):
     @property
     def axes(self) -> Shape:
         return (0,)
+
+    @staticmethod
+    def full_size(tensor: Tensor) -> int:
+        row, block = tensor.size // math.prod(tensor.shape[:-1]), sum(_WIDTHS[tensor.dtype])
+        return _SLAB // row * row or _SLAB // block * block
 
     def _by_fields(self, values: Bytes, level: int) -> bytes:
         from kraft.models.tensors import lossless
@@ -183,26 +187,14 @@ def _read_header(member: Member) -> Parser[list[Tensor]]:
             return []
 
 
-def _blocks(tensor: Tensor, reach: int) -> Parser[None]:
-    yield Named(tensor.start, tensor.stop, tensor.name)
-    row, block = tensor.size // math.prod(tensor.shape[:-1]), sum(_WIDTHS[tensor.dtype])
-    step = _SLAB // row * row or _SLAB // block * block
-    for offset in range(0, tensor.size, step):
-        size, start = min(step, tensor.size - offset), tensor.start + offset
-        ahead = max(reach, min(tensor.size - offset - size, REACH))
-        yield _Quantised(start, start + size, tensor, offset, tensor.columns_in(size), ahead)
-
-
 def parse(member: Member, recognise: Recogniser) -> Parser[int]:
     tensors, position = (yield from _read_header(member)), member.start
     header = tensors[0].start - position if tensors else 0
-    if (
-        0 < header <= LONGEST
-        and _SMALL_SHARE * header < min(tensors[-1].stop, member.stop) - position
-    ):
+    size = min(tensors[-1].stop, member.stop) - position if tensors else 0
+    if 0 < header <= LONGEST and _SMALL_SHARE * header < size:
         yield _Metadata(position, position := position + header)
     for tensor, reach in zip(tensors, tie_reaches(tensors, member.depth), strict=True):
         if position <= tensor.start and tensor.stop <= member.stop:
-            yield from (_blocks if tensor.dtype in _WIDTHS else slabs)(tensor, reach)
+            yield from slabs(tensor, reach, _Quantised if tensor.dtype in _WIDTHS else Slab)
             position = tensor.stop
     return position

@@ -154,6 +154,11 @@ def _covering(data: Bytes, layouts: list[Layout], job: Job, *others: Piece) -> l
     return pieces
 
 
+def row_bytes(width: int, channels: int, bits: int) -> int:
+    """Rows start at whole bytes. At least 1, so that it can divide."""
+    return max(-(-width * channels * bits // 8), 1)
+
+
 def strips(start: int, layout: Layout, padding: int = 0) -> Iterator[Raster]:
     """The regions of an image at `start`, of nearly equal height. None if a row is too long."""
     row = dataclasses.replace(layout, height=1).size + padding
@@ -203,7 +208,7 @@ def image(
 ) -> Parser[int]:
     """The regions of as many rows as `member` holds, and their end, or 0 if there are none.
 
-    A sample has `bits`, and NumPy's `letters` for its order and kind. Rows start at whole bytes.
+    A sample has `bits`, and NumPy's `letters` for its order and kind.
     The planes of a `planar` image that no region can hold are taken as one tall image. So are
     `tiles`, which come with their height and with how many of them make a row.
     """
@@ -217,7 +222,7 @@ def image(
             yield _Scattered(start, start + size, layout, (([bits // 8] * channels, True),))
             return start + size
         shape = height, width, channels = height * channels, width, 1
-    row = -(-width * channels * bits // 8)
+    row = row_bytes(width, channels, bits)
     if min(*shape, bits) <= 0 or row > _STRIP_BYTES or start + row + padding > member.stop:
         return 0
     height = min(height, (member.stop - start) // (row + padding))

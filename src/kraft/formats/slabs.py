@@ -32,6 +32,10 @@ class Slab(Numbers):
     def axes(self) -> Shape:
         return 0, self.columns or 1
 
+    @staticmethod
+    def full_size(tensor: Tensor) -> int:
+        return tensor.slab_size()
+
     def shortened(self, size: int) -> Self:
         return dataclasses.replace(
             self, stop=self.start + size, columns=self.tensor.columns_in(size)
@@ -58,12 +62,12 @@ class Slab(Numbers):
         return type(self), self.tensor.dtype, self.columns
 
 
-def slabs(tensor: Tensor, reach: int = TIE_WINDOW) -> Parser[None]:
+def slabs(tensor: Tensor, reach: int = TIE_WINDOW, kind: type[Slab] = Slab) -> Parser[None]:
     """An empty tensor has one too, so that it can be listed."""
     yield Named(tensor.start, tensor.stop, tensor.name)
-    step = tensor.slab_size()
+    step = kind.full_size(tensor)
     for offset in range(0, tensor.size or 1, step):
         size = min(step, tensor.size - offset)
         start = tensor.start + offset
         ahead = max(reach, min(tensor.size - offset - size, REACH))
-        yield Slab(start, start + size, tensor, offset, tensor.columns_in(size), ahead)
+        yield kind(start, start + size, tensor, offset, tensor.columns_in(size), ahead)

@@ -47,11 +47,8 @@ class Sound(Numbers):
         from kraft.models.arrays.codec import encode_records
         from kraft.models.arrays.layout import Column
 
-        frame = self.frame
-        shape, column = (
-            (len(values) // self.unit, frame.channels),
-            Column.of(frame.order, frame.kind, frame.width),
-        )
+        frame, shape = self.frame, (len(values) // self.unit, self.frame.channels)
+        column = Column.of(frame.order, frame.kind, frame.width)
         return encode_records(values, shape, [column], level, silenced(progress))
 
     @classmethod

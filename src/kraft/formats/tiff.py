@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kraft.formats.rasters import image
+from kraft.formats.rasters import image, row_bytes
 from kraft.formats.regions import LONGEST, Member, Parser, Recogniser
 
 _WIDTH, _BITS, _COMPRESSION, _SAMPLES, _PLANAR, _KIND = _FORM = 256, 258, 259, 277, 284, 339
@@ -43,11 +43,8 @@ class _Run(NamedTuple):
     tiles: tuple[int, int]
 
     def regions(self, member: Member, order: str) -> Parser[int]:
-        row = -(-self.width * self.channels * self.bits // 8)
-        start, shape = (
-            member.start + self.start,
-            (self.size // (row or 1), self.width, self.channels),
-        )
+        height = self.size // row_bytes(self.width, self.channels, self.bits)
+        start, shape = member.start + self.start, (height, self.width, self.channels)
         return image(
             member, start, shape, self.bits, order + self.kind, planar=self.planar, tiles=self.tiles
         )

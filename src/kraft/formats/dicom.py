@@ -61,7 +61,7 @@ def parse(member: Member, recognise: Recogniser) -> Parser[int]:
         meta = data[:2] == _META.to_bytes(2, "little") and not depth
         if syntax == _DEFLATED and not meta:
             return (yield from deflated.parse(member.at(position), recognise))[0]
-        if len(data) < 12:
+        if len(data) < 12 or not any(data[:2]):  # No file has a group 0, but padding does.
             break
         order = ">" if syntax == _BIG and not meta else "<"
         tag, head, length = _element(data, order, meta or syntax != _IMPLICIT)

@@ -14,7 +14,17 @@ from numpy.typing import NDArray
 
 from kraft.coders.interleaved_steps import Words, look_up, pop, push
 from kraft.jit import f32, f64, i16, i32, inline, kernel, u8, u32
-from kraft.jit.lanes import WIDTH, Vector, convert, load, reinterpret, select, splat, store
+from kraft.jit.lanes import (
+    WIDTH,
+    Vector,
+    convert,
+    load,
+    reinterpret,
+    select,
+    splat,
+    store,
+    with_lane,
+)
 from kraft.jit.moves import gather, lane
 from kraft.jit.permutes import hold, permute
 from kraft.models.arrays.bits import Mask, Values
@@ -143,6 +153,16 @@ def _symbols(token: Vector, lowest: int, alphabet: int) -> Vector:
     return min(convert(convert(token, i32) - lowest, u32), alphabet)
 
 
+@inline
+def _tables_of(levels: Vector, tables: Bytes, held: Vector, permutes: bool) -> Vector:
+    """`held` is `tables` in registers, which is faster only where `permutes` are."""
+    if permutes:
+        return permute(held, levels)
+    for index in range(WIDTH):
+        levels = with_lane(levels, index, tables[lane(levels, index)])
+    return levels
+
+
 @kernel
 def find_levels(levels: Bytes, dealt: Tokens, lowest: int, *parts: Any) -> None:
     reckoner = Reckoner(*parts)
@@ -172,6 +192,7 @@ def encode_lanes(
     lowest: int,
     levels: Bytes,
     tables: Bytes,
+    permutes: bool,
     entries: Words,
     precision: int,
 ) -> int:
@@ -180,7 +201,8 @@ def encode_lanes(
     for first in range(len(dealt) - WIDTH, -1, -WIDTH):
         places = _symbols(load(dealt, first), lowest, columns - 1)
         if len(entries) > 1:
-            places += permute(held, convert(load(levels, first), u32)) * columns
+            level = convert(load(levels, first), u32)
+            places += _tables_of(level, tables, held, permutes) * columns
         entry, own = gather(entries, places), first & len(states) - 1
         size = select(entry == 0, 1 << precision, entry >> 16)
         state, cursor = push(load(states, own), entry & 0xFFFF, size, precision, buffer, cursor)
@@ -193,6 +215,7 @@ def decode_lanes(
     dealt: Tokens,
     lowest: int,
     tables: Bytes,
+    permutes: bool,
     scratch: Words,
     buffer: Bytes,
     cursor: int,
@@ -211,7 +234,7 @@ def decode_lanes(
     for row in range(0, len(dealt), len(states)):
         # Short loops let the processor overlap the waits of different lanes.
         for own in range(0, len(states) * chooses, WIDTH):
-            store(scratch, own, permute(held, _level(reckoner, row + own)))
+            store(scratch, own, _tables_of(_level(reckoner, row + own), tables, held, permutes))
         for own in range(0, len(states), WIDTH):
             skip, state = load(dealt, row + own) == SKIP, load(states, own)
             table = load(scratch, own)

@@ -10,6 +10,7 @@ from kraft.coders.counting import apportioned
 from kraft.coders.inputs import as_payload
 from kraft.coders.interleaved import InterleavedAns, entries_of, lanes_within, slots_of
 from kraft.errors import CorruptError
+from kraft.jit.permutes import permutes_are_fast
 from kraft.jit.transposes import transpose
 from kraft.models.arrays import contexts, tokens
 from kraft.models.arrays.bits import (
@@ -93,7 +94,7 @@ def encode(
     model = min(models, key=lambda model: model.bits)
     coder = _fit_tables(model, quick)
     buffer, states = interleaved.start_payload(len(dealt), lanes)
-    tables = model.levels, model.tables, entries_of(coder), coder.precision
+    tables = model.levels, model.tables, permutes_are_fast(), entries_of(coder), coder.precision
     written = contexts.encode_lanes(buffer, states, dealt, lowest, *tables)
     payload = interleaved.end_payload(buffer, written, states)
     numbers = varints(*np.bincount(model.tables)[:-1].tolist(), len(payload))
@@ -131,8 +132,8 @@ def decode(fields: Fields, missing: Mask) -> Values:
     contexts.mark_skips(plain, missing)
     transpose(dealt, plain, lanes)
     stream = buffer, cursor, states, slots_of(coder), entries_of(coder), coder.precision
-    scratch = np.zeros(lanes, np.uint32)
-    cursor = contexts.decode_lanes(dealt, lowest, tables, scratch, *stream, *reckoner)
+    choice = tables, permutes_are_fast(), np.zeros(lanes, np.uint32)
+    cursor = contexts.decode_lanes(dealt, lowest, *choice, *stream, *reckoner)
     interleaved.check_end(states, cursor)
     transpose(plain, dealt, length)
     residuals, widths = np.empty(count, np.int64), np.empty(count, np.uint8)

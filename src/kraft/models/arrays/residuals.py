@@ -132,8 +132,8 @@ def decode(fields: Fields, missing: Mask) -> Values:
     contexts.mark_skips(plain, missing)
     transpose(dealt, plain, lanes)
     stream = buffer, cursor, states, slots_of(coder), entries_of(coder), coder.precision
-    choice = tables, permutes_are_fast(), np.zeros(lanes, np.uint32)
-    cursor = contexts.decode_lanes(dealt, lowest, *choice, *stream, *reckoner)
+    permutes, scratch = permutes_are_fast(), np.zeros(lanes, np.uint32)
+    cursor = contexts.decode_lanes(dealt, lowest, tables, permutes, scratch, *stream, *reckoner)
     interleaved.check_end(states, cursor)
     transpose(plain, dealt, length)
     residuals, widths = np.empty(count, np.int64), np.empty(count, np.uint8)

@@ -66,7 +66,7 @@ class EncodedBlock:
             start += pack_attributes(self.attributes)
         return [start, *pack_pieces(self.pieces)]
 
-    @property
+    @functools.cached_property
     def body_length(self) -> int:
         return _length(self.body)
 

@@ -28,6 +28,7 @@ _MATCH_BITS_IN_TEXT = 2000
 _SHORT_ROWS, _RECURRING_ROWS = range(12, 513), 1 / 512
 _SEEN_BITS = 14
 _CHANCE_REPEATS = 2
+_BYTES_PER_SAMPLE = 512
 _LEAST_SHARE = 1 / 64
 _RECURRING_IN_TEXT = 1 / 16
 # Pixels that matches leave go to the models of bytes, which take far more than the pixel model.
@@ -136,7 +137,13 @@ class NumberRepeatFinder:
             self._seen = np.zeros(1 << (_SEEN_BITS if keep else samples.bit_length()), np.uint32)
         first = largest.start % largest.unit + largest.unit
         repeats = steps.count_repeats(data, first, largest.unit, step, samples, self._seen)
-        if repeats <= _CHANCE_REPEATS * scale and not _rows_recur(largest, data):
+        likely = repeats > _CHANCE_REPEATS * scale
+        if likely and not sources and (many := len(data) // _BYTES_PER_SAMPLE) > 2 * samples:
+            # A few rows that recur often, as untrained embeddings do, look like a large share.
+            seen = np.zeros(2 << many.bit_length(), np.uint32)
+            repeats = steps.count_repeats(data, first, largest.unit, step, many, seen)
+            likely = repeats > _LEAST_SHARE * many
+        if not likely and not _rows_recur(largest, data):
             return None
         if not (regions := [each for each in regions if sources or not each.sees_repeats]):
             return None

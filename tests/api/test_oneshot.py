@@ -1,5 +1,6 @@
 import array
 import gc
+import threading
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from archives import BLOCK, noise, prose, records_of
 import kraft
 from kraft.container.records import MAX_BLOCK
 from kraft.encoder.levels import LEVELS
+from kraft.models.table import StoredPiece
 
 
 @pytest.mark.parametrize("level", [1, 6, 9])
@@ -101,3 +103,20 @@ def test_the_input_is_let_go_without_the_garbage_collector():
         data.clear()  # Raises BufferError while anything holds a view.
     finally:
         gc.enable()
+
+
+def test_the_pieces_of_one_block_share_the_threads_and_give_the_same_bytes(monkeypatch):
+    data = prose(40_000) + np.arange(20_000, dtype="<u2").tobytes() + noise(20_000)
+    blob, threads, decode = kraft.compress(data, threads=1), set(), StoredPiece.decode
+    assert kraft.compress(data, threads=2) == blob
+    second_started = threading.Event()
+
+    def spy(*arguments):
+        threads.add(threading.get_ident())
+        if len(threads) > 1:
+            second_started.set()
+        second_started.wait(30)
+        return decode(*arguments)
+
+    monkeypatch.setattr(StoredPiece, "decode", spy)
+    assert (kraft.decompress(blob, threads=2), len(threads) > 1) == (data, True)

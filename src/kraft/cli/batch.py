@@ -54,10 +54,9 @@ def run(options: Options, display: Display) -> None:
 def _load_resources(options: Options, display: Display) -> Resources | None:
     from kraft.api.bases import resources_with
     from kraft.api.models import resolve_model
-    from kraft.cli.transfer import CompileNotice
     from kraft.container.embedding import embeddable_file
 
-    CompileNotice(display).install()
+    display.announce_compiling()
     with reporting("--model", display):
         loading = Snapshot(_files_named(options.model))
         model = resolve_model(options.model)

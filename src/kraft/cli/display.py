@@ -1,6 +1,7 @@
 """All that the command says on standard error: messages, and a progress bar on a terminal."""
 
 import contextlib
+import logging
 import os
 import sys
 import threading
@@ -53,6 +54,18 @@ class Display:
 
     def detail(self, message: str) -> None:
         self._say(message, 1)
+
+    def announce_compiling(self) -> None:
+        """Explain the wait, once, when a kernel is not in the cache."""
+        logger = logging.getLogger("kraft.jit")
+
+        def announce(_: logging.LogRecord) -> bool:
+            logger.filters = []
+            self.notice("compiling for this processor; later runs start at once")
+            return True
+
+        logger.setLevel(logging.INFO)
+        logger.filters = [announce]
 
     @contextlib.contextmanager
     def working(self, name: str, total: int | None, *, in_bytes: bool = True) -> Iterator[None]:

@@ -143,9 +143,8 @@ def _train(options: argparse.Namespace, display: Display) -> None:
 
 def run(options: argparse.Namespace, display: Display) -> None:
     from kraft.cli.sources import reporting
-    from kraft.cli.transfer import CompileNotice
 
-    CompileNotice(display).install()
+    display.announce_compiling()
     with reporting(options.output, display):
         try:
             _train(options, display)

@@ -1,7 +1,6 @@
 """Move one file's data through the container."""
 
 import contextlib
-import logging
 import os
 import stat
 from collections.abc import Callable
@@ -30,24 +29,6 @@ if TYPE_CHECKING:
 
 _CHUNK = 1 << 20
 _MISMATCH = "the output did not read back the same, so the source was kept; check the disk"
-
-
-class CompileNotice(logging.Handler):
-    """Explains the wait, once, when a kernel is not in the cache."""
-
-    def __init__(self, display: Display) -> None:
-        super().__init__()
-        self._display: Display | None = display
-
-    def install(self) -> None:
-        logger = logging.getLogger("kraft.jit")
-        logger.setLevel(logging.INFO)
-        logger.handlers = [self]
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if self._display:
-            self._display.notice("compiling for this processor; later runs start at once")
-        self._display = None
 
 
 class Transfer:

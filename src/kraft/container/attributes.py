@@ -6,6 +6,7 @@ from enum import IntEnum
 
 from kraft.container.records import CHECK_BYTES, Buffer
 from kraft.errors import KraftError, NewerFormatError
+from kraft.models.registry import MAX_PIECES
 from kraft.support.wire import Fields, varints
 
 _MAX_ATTRIBUTES = 255
@@ -33,10 +34,10 @@ def _entries(fields: Fields) -> Iterator[tuple[int, memoryview]]:
         yield kind, fields.sized("an attribute")
 
 
-def read_attributes(fields: Fields) -> dict[Attribute, Fields]:
+def read_attributes(entries: Iterator[tuple[int, memoryview]]) -> dict[Attribute, Fields]:
     """The attributes that this release knows."""
     attributes = {}
-    for kind, value in _entries(fields):
+    for kind, value in entries:
         if kind in list(Attribute):
             attributes[Attribute(kind)] = Fields(value)
         elif kind % 2 == 0:
@@ -47,7 +48,7 @@ def read_attributes(fields: Fields) -> dict[Attribute, Fields]:
 def read_prefix(fields: Fields) -> tuple[int, Iterator[tuple[int, memoryview]]]:
     """From the start of a block's body: its number of pieces, and its attributes of any type."""
     fields.take(CHECK_BYTES)
-    count, has_attributes = divmod(fields.number("piece count", 0, _MAX_TYPE), 2)
+    count, has_attributes = divmod(fields.number("piece count", 0, 2 * MAX_PIECES + 1), 2)
     return count, _entries(fields) if has_attributes else iter(())
 
 

@@ -2,16 +2,9 @@
 
 import numpy as np
 
-from kraft.container.attributes import Attribute, read_attributes
+from kraft.container.attributes import Attribute, read_attributes, read_prefix
 from kraft.container.matches import MAX_MATCHES, MAX_ROW_BYTES, NO_MATCHES, Fill, unpack_table
-from kraft.container.records import (
-    CHECK_BYTES,
-    MAX_POSITION,
-    Record,
-    checksum,
-    damaged,
-    explained,
-)
+from kraft.container.records import CHECK_BYTES, MAX_POSITION, Record, checksum, damaged, explained
 from kraft.container.resources import Resources
 from kraft.errors import CorruptError
 from kraft.formats.bases import Identity
@@ -44,9 +37,9 @@ class StoredBlock:
         self._table: StoredPieces | None = None
         with explained():
             fields = Fields(record.body)
-            self._content_check = bytes(fields.take(CHECK_BYTES))
-            count, has_attributes = divmod(fields.number("piece count", 0, 2 * MAX_PIECES + 1), 2)
-            attributes = read_attributes(fields) if has_attributes else {}
+            self._content_check = bytes(record.body[:CHECK_BYTES])
+            count, entries = read_prefix(fields)
+            attributes = read_attributes(entries)
             if keep := attributes.get(Attribute.KEEP):
                 self.keep = keep.number("distance to keep a block for", 0, MAX_POSITION)
             if named := attributes.get(Attribute.BASE):

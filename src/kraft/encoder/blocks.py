@@ -7,10 +7,7 @@ from typing import NamedTuple
 
 from kraft.container.attributes import Attribute, pack_attributes
 from kraft.container.matches import MAX_MATCHES, pack_table
-from kraft.container.records import (
-    Buffer,
-    checksum,
-)
+from kraft.container.records import Buffer, checksum
 from kraft.encoder.levels import Level
 from kraft.encoder.regions import encode_regions, separate
 from kraft.formats.bases import Base

@@ -16,7 +16,7 @@ from kraft.models.lz77 import Matches
 from kraft.models.piece import Bytes
 from kraft.support.spill import Kept, memory_of
 
-_SMALLEST, _SHORTEST_LEFT = 256, 16
+_SMALLEST = 256
 _SAMPLES, _SAMPLE_BYTES = 8, 64
 # Regions that only look alike, as sparse ones may, are compared with just the latest few.
 _MOST_ALIKE = 4
@@ -108,9 +108,9 @@ def _take_before(rows: deque[tuple[int, int, int]], end: int) -> Iterator[tuple[
         yield start, min(stop, end), value
 
 
-def beneath(known: Matches, found: Matches) -> Matches:
-    """The `known` matches, and those that were `found` in their gaps."""
-    if not len(known):
-        return found
-    both = np.concatenate([known, outside(found, known, _SHORTEST_LEFT)])[:MAX_MATCHES]
+def overlaid(first: Matches, second: Matches, shortest: int) -> Matches:
+    """All of `first`, and in its gaps what is left of `second`, if that is `shortest` or more."""
+    if not len(first) or not len(second):
+        return first if len(first) else second
+    both = np.concatenate([first, outside(second, first, shortest)])[:MAX_MATCHES]
     return both[np.argsort(both[:, 0])]

@@ -17,7 +17,7 @@ from kraft.encoder.anchors import (
     find_anchors,
     find_matches,
 )
-from kraft.encoder.regions import outside
+from kraft.encoder.deduplication import overlaid
 from kraft.models.piece import Bytes
 from kraft.models.spans import runs
 
@@ -64,9 +64,7 @@ def index_block(
             return found
         from kraft.encoder.repeats import find_short_matches
 
-        between = find_short_matches(data, position, edited)
-        both = np.concatenate([between, outside(found, between, _SHORTEST)])
-        return both[np.argsort(both[:, 0])]
+        return overlaid(find_short_matches(data, position, edited), found, _SHORTEST)
 
     def search_anchors(earlier: list[IndexedBlock]) -> Numbers:
         wanted = anchors

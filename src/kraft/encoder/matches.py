@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kraft.container.matches import MAX_MATCHES, NO_MATCHES
-from kraft.encoder.deduplication import Deduplicator
+from kraft.container.matches import NO_MATCHES
+from kraft.encoder.deduplication import Deduplicator, KnownRepeats, overlaid
 from kraft.encoder.levels import Level
 from kraft.encoder.regions import outside, sparing
 from kraft.formats.bases import Base
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _SMALLEST_SEARCHED = 8192
 # In this much text Zstandard finds the repeats itself. It hurries past those in noise.
 _TEXT_LEFT_TO_ZSTD, _HIGHEST_IN_UTF8 = 1 << 20, 0xF4
-_SHORTEST_LEFT, _SHORTEST_FROM_BASE = 64, 8
+_SHORTEST_LEFT, _SHORTEST_BESIDE_KNOWN, _SHORTEST_FROM_BASE = 64, 16, 8
 
 
 class Found(NamedTuple):
@@ -44,21 +44,13 @@ def _nothing() -> Matches:
     return NO_MATCHES
 
 
-def _overlaid(first: Matches, second: Matches) -> Matches:
-    """All of `first`, and `second` in its gaps."""
-    if not len(first) or not len(second):
-        return first if len(first) else second
-    both = np.concatenate([first, outside(second, first, _SHORTEST_LEFT)])[:MAX_MATCHES]
-    return both[np.argsort(both[:, 0])]
-
-
 def _in_regions(matches: Matches, short: Matches, regions: list[Region]) -> Matches:
     """A region that has `short` matches takes those alone, since they leave whole numbers."""
     if len(short):
         spans = np.array([(each.start, each.stop) for each in regions])
         own = np.unique(np.searchsorted(spans[:, 0], short[:, 0], "right") - 1)
         matches = outside(matches, spans[own], _SHORTEST_LEFT)
-    return _overlaid(short, sparing(matches, regions))
+    return overlaid(short, sparing(matches, regions), _SHORTEST_LEFT)
 
 
 class RepeatFinder:
@@ -102,6 +94,7 @@ class MatchFinder:
     def __init__(self, level: Level, base: Base, store: SpillStore, progress: Progress) -> None:
         self._window, self._base, self._progress = level.window, base, progress
         self._repeats, self._duplicates = RepeatFinder(level), Deduplicator(store.hold)
+        self.known = KnownRepeats()
         self._delta: DeltaFinder | None = None
         self._numbers: NumberRepeatFinder | None = None
 
@@ -125,15 +118,18 @@ class MatchFinder:
         keep = max(reach, window)
         in_numbers = self._number_search(data, position, regions, duplicates, keep)
 
-        def search() -> Found:
-            own, short = in_frame(), in_numbers()
-            alone = _in_regions(_overlaid(duplicates, own), short, regions)
-            if not self._base.files:
-                return Found(alone, alone)
-            with_base = _overlaid(_overlaid(duplicates, in_base()), own)
-            return Found(sparing(with_base, regions), alone)
+        known_reach, known = self.known.add_block(position, len(data))
 
-        return keep, search
+        def search() -> Found:
+            own = in_frame()
+            alone = _in_regions(overlaid(duplicates, own, _SHORTEST_LEFT), in_numbers(), regions)
+            with_base = alone
+            if self._base.files:
+                delta = overlaid(duplicates, in_base(), _SHORTEST_LEFT)
+                with_base = sparing(overlaid(delta, own, _SHORTEST_LEFT), regions)
+            return Found(*(overlaid(known, x, _SHORTEST_BESIDE_KNOWN) for x in (with_base, alone)))
+
+        return max(keep, 0 if last else known_reach), search
 
     def _number_search(
         self, data: Bytes, position: int, regions: list[Region], duplicates: Matches, keep: int

@@ -14,7 +14,6 @@ from kraft.container.records import Buffer, Head, Kind, seal
 from kraft.container.resources import Resources
 from kraft.encoder.base_use import BaseJudge
 from kraft.encoder.blocks import Block, EncodedBlock, Forms, encode_block
-from kraft.encoder.deduplication import KnownRepeats, beneath
 from kraft.encoder.embedding import HELD_BYTES, Embedder
 from kraft.encoder.levels import LEVELS, Level
 from kraft.encoder.matches import Found, MatchFinder
@@ -172,13 +171,13 @@ class FrameWriter:
             level, resources, progress, self._pool, self._embedder, self._judge
         )
         self._index, self._earlier = MemberIndex(settings.effort), earlier
-        self.repeats = KnownRepeats()
         stream = Member(allowance=allowance_at(level))
         parser = parser or tar.parse_stream(stream, recognise, self._index.contents)
         self._cutter, self._store = Cutter(self._block_size, parser), SpillStore()
         # A repeat of the input is no repeat of its approximation.
         searched = settings._replace(window=0) if lossy else settings
         self._finder = MatchFinder(searched, base, self._store, self._coder.report)
+        self.repeats = self._finder.known
         self._frame = Frame()
         self._buffer = memoryview(b"")
         self._filled = 0
@@ -259,15 +258,13 @@ class FrameWriter:
         memory, budget = self._reserve_memory(len(data), regions)
         # The search holds on to the oldest block of the window, so it is dropped once it has run.
         keep, *searches = self._finder.add_block(data, position, regions, last=last)
-        reach, known = self.repeats.add_block(position, len(data))
-        keep = max(keep, 0 if last else reach)
         if self._earlier and not only and self._reuse(self._earlier, data, keep):
             return
 
         # Any bits may be floats to a model, whatever the caller asks NumPy to raise.
         @np.errstate(all="ignore")
         def code() -> _Coded:
-            found = Found(*(beneath(known, each) for each in searches.pop()()))
+            found = searches.pop()()
             kept, typed = (
                 lossy.apply(data, position, regions, coder.job) if lossy else (data, regions)
             )

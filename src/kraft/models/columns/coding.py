@@ -79,8 +79,8 @@ def encode_columns(
         after, cells = _code_columns(tree, model, mixer, codes, NO_LAYOUT, bits, first, False)
         if len(codes):
             missing = np.zeros(len(codes), np.bool_)
-            detail = choose_detail(codes, missing)
-            static.append(residuals.encode(codes, missing, detail, size_contexts((1,))[1:2]))
+            detail, contexts = choose_detail(codes, missing), size_contexts((1,))[1:2]
+            static.append(residuals.encode(codes, missing, detail, contexts, quick=True))
             bits[first] = 8 * len(static[-1])
         first = after
         progress(cells)

@@ -6,7 +6,8 @@
     python benchmarks/streams.py scanning FILE...     # files with nothing to find, and noise
 
 `sizes` replaces each zlib stream with its content to get the file unpacked. For a dump, whose
-streams are in chunks, put the plain SQL in a file of the same name plus `.unpacked`.
+streams are in chunks, put the plain SQL in a file of the same name plus `.unpacked`. Fonts are
+only decrypted inside streams, so a PDF that has them costs less than it does unpacked.
 Everything runs on one thread at the default level, and every result is decoded and compared.
 """
 

@@ -1,4 +1,4 @@
-"""Zlib streams and base64 text as other formats hold them."""
+"""Zlib streams, fonts and base64 text as other formats hold them."""
 
 import base64
 import json
@@ -29,6 +29,30 @@ def pg_dump(streams, chunk=4096):
         for part in [*(stream[at : at + chunk] for at in range(0, len(stream), chunk)), b""]:
             parts += b"\0", len(part).to_bytes(4, "little"), part
     return b"".join(parts)
+
+
+def encrypted(plain, key):
+    cipher = bytearray()
+    for byte in plain:
+        cipher.append(byte ^ key >> 8)
+        key = ((cipher[-1] + key) * 52845 + 22719) % 65536
+    return bytes(cipher)
+
+
+def type1_font(glyphs, read=b"RD"):
+    """The clear part, the encrypted part and the trailer."""
+    entries = (
+        b"/g%d %d %s %s ND\n" % (number, len(each), read, encrypted(each, 4330))
+        for number, each in enumerate(glyphs)
+    )
+    private = b"\0\0\0\0dup /Private\n" + b"".join(entries) + b"mark currentfile closefile\n"
+    clear = b"%!PS-AdobeFont-1.0: Sample\ncurrentfile eexec\n"
+    return clear, encrypted(private, 55665), b"0" * 64 + b"\ncleartomark\n"
+
+
+def pfb(parts):
+    segments = zip(b"\1\2\1", parts, strict=True)
+    return b"".join(b"\x80%c%s%s" % (n, len(x).to_bytes(4, "little"), x) for n, x in segments)
 
 
 def lines(data, width=76, end=b"\n", indent=0):

@@ -1,4 +1,4 @@
-"""Zlib streams, base64 text and embedded files, found inside bytes of any format."""
+"""Zlib streams, base64 text, fonts and embedded files, found inside bytes of any format."""
 
 import base64
 import gzip
@@ -13,7 +13,7 @@ from archives import as_array, blocks_of, flipped, forged, noise, prose, size_of
 from jpeg.files import by_pillow
 from pictures import photo, png
 from weights import bytes_by_codec, saved, tar_of
-from wrappings import SPELLINGS, git_pack, lines, pdf, pg_dump
+from wrappings import SPELLINGS, git_pack, lines, pdf, pfb, pg_dump, type1_font
 
 import kraft
 from kraft.formats import base64 as base64_format
@@ -28,6 +28,8 @@ from kraft.transforms.deflate import reconstruction
 TEXT = prose(60_000)
 PAGES = [TEXT[at : at + 6000] for at in range(0, len(TEXT), 6000)]
 PICTURE = png(photo(40, 40))
+GLYPHS = [TEXT[at : at + 100] for at in range(0, 9000, 100)]
+FONT = type1_font(GLYPHS)
 
 
 def met(data):
@@ -125,6 +127,27 @@ def test_base64_past_the_limit_stays_in_step(monkeypatch):
     assert contents(b"," + base64.b64encode(noise(9000))) == [3072, 3072, 2856]
 
 
+def _in_pdf(font):
+    return pdf([zlib.compress(b"".join(font[:2])), zlib.compress(bytes(9000))])
+
+
+FONTS = {
+    "alone": b"".join,
+    "pfb": pfb,
+    "in a PDF, without its trailer": _in_pdf,
+    "where nothing more may be unpacked": lambda font: gzip.compress(b"\0" * 900 + _in_pdf(font)),
+}
+
+
+@pytest.mark.parametrize("name", FONTS)
+def test_a_type_1_font_costs_what_its_glyphs_do(name):
+    assert size_of(FONTS[name](FONT)) < size_of(b"".join(GLYPHS)) + 1000 < len(FONT[1]) / 2
+
+
+def test_the_fast_levels_leave_fonts_alone():
+    assert Codec.TYPE1 not in bytes_by_codec(kraft.compress(pfb(FONT), 2))
+
+
 def _logged(size):
     return b"".join(b"GET /?t=%s 200\n" % base64.b64encode(noise(size, n)) for n in range(50))
 
@@ -140,6 +163,8 @@ LOOK_ALIKES = {
     "a cut stream": pdf([zlib.compress(TEXT)])[:9000],
     "a cut check": pdf([]) + zlib.compress(TEXT)[:-2],
     "an encrypted PDF": pdf([noise(9000, n) for n in range(99)]),
+    "a cut font": b"".join(FONT)[:5000],
+    "a font in hexadecimal": FONT[0] + FONT[1].hex().encode() + FONT[2],
     "signatures alone": b"text \x1f\x8b\x08 \x89PNG\r\n\x1a\n \xff\xd8\xff\xe0 x\x9c" * 50,
 }
 

@@ -18,7 +18,7 @@ from fuzzing.seeds import file_of, zipped
 from jpeg.mutants import jpeg_file
 from pictures import CHANNELS, chunk, photo, png, scanlines
 from weights import matrix, safetensors, saved, stored_as, tar_of, torch_zip
-from wrappings import SPELLINGS, pdf, pg_dump
+from wrappings import SPELLINGS, pdf, pfb, pg_dump, type1_font
 
 import kraft
 
@@ -199,6 +199,11 @@ def base64_file(draw):
     return _sometimes(draw, draw.choice(list(SPELLINGS.values()))(content), 0.6)
 
 
+def type1_file(draw):
+    font = type1_font([noise(draw.randrange(60), n) for n in range(draw.randrange(9))])
+    return _sometimes(draw, pfb(font) if _at_times(draw) else b"".join(font), 0.6)
+
+
 def png_file(draw):
     """With its CRCs right, unless the last step damages them."""
     kind = draw.choice(list(CHANNELS))
@@ -301,6 +306,7 @@ FILES = {
     "deflate_file": deflate_file,
     "zlib_file": zlib_file,
     "base64_file": base64_file,
+    "type1_file": type1_file,
     "png_file": png_file,
     "jpeg_file": jpeg_file,
     "pnm_file": pnm_file,

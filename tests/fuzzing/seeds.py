@@ -36,6 +36,7 @@ GOLDEN = {
     Codec.PNG: "png-*",
     Codec.JPEG: "jpeg-*",
     Codec.DCT: "dct-*",
+    Codec.TYPE1: "type1-*",
     Codec.DEFLATE_RUNS: "runs-*",
     Codec.BASE64: "base64-*",
     Codec.PRIMED: "trained-*",

@@ -11,7 +11,7 @@ from archives import noise, prose
 from golden.parts import compressed
 from pictures import CHANNELS, chunk, photo, png, scanlines
 from weights import bytes_by_codec, tar_of
-from wrappings import SPELLINGS, git_pack, pg_dump
+from wrappings import SPELLINGS, git_pack, pfb, pg_dump, type1_font
 from zlib_ng import zlib_ng
 from zopfli import gzip as zopfli
 
@@ -127,6 +127,10 @@ def files():
     yield from _runs()
     spelled = (spell(noise(800 + n, n)) for n, spell in enumerate(SPELLINGS.values()))
     yield _opened("base64-layouts.kft", b"\0".join(spelled), Codec.BASE64)
+    # The second has the other name for `RD`, and charstrings that spell it.
+    glyphs = [CONTENT[at : at + at % 101] for at in range(0, 6000, 70)]
+    fonts = b"".join(type1_font(glyphs)[:2]) + pfb(type1_font([b" 9 -| ", *glyphs[::2]], b"-|"))
+    yield _opened("type1-fonts.kft", fonts, Codec.TYPE1)
 
     pictures = {f"{number}.png": file for number, file in enumerate(_pngs())}
     yield (golden := compressed("png-types.kft", tar_of(pictures)))

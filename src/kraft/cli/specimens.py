@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kraft.transforms import type1
+
 _ARRAY_TYPES = "u1", "i2", "i4", "i8", "f2", "f4", "f8"
 
 
@@ -133,6 +135,9 @@ def _packed(text: bytes) -> Iterator[bytes]:
     yield file.getvalue()
     yield b"".join(zlib.compress(text[start : start + 999]) for start in range(0, len(text), 999))
     yield b"mail\n" + base64.encodebytes(gzip.compress(text))
+    font = np.frombuffer(bytearray(b"\0" + text + b"currentfile closefile"), "u1")
+    type1.apply_cipher(font, type1.EEXEC_KEY, True)
+    yield b"%!FontType1 currentfile eexec " + font.tobytes()
 
 
 def specimens() -> Iterator[bytes]:

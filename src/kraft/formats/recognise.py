@@ -46,6 +46,7 @@ FORMATS: dict[str, Callable[[bytes], object]] = {
     "bmp": _starts(rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0"),
     "dicom": _starts(rb".{128}DICM|\x08\0[\0-\x16]\0([A-Z]{2}|.\0\0\0).{2,66}\x08\0[\1-\x23]\0"),
     "tiff": _starts(rb"II[*+]\0|MM\0[*+]"),
+    "type1": _starts(rb"(\x80\x01.{4})?%!(PS-AdobeFont|FontType1|PS-Adobe-3.0 Resource-Font)"),
     # These two have no signature, only a few values in their first fields.
     "onnx": _starts(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]"),
     "tga": _starts(rb".(\0[\x02\x03]\0{4}|\x01[\x01\x02].{4}).{9}[\x08\x0f\x10\x18\x20][\0-\x3f]"),

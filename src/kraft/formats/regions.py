@@ -131,6 +131,10 @@ class Allowance:
     def left(self, position: int) -> int:
         return self.balance + self.per_byte * position
 
+    def may_nest(self, position: int) -> bool:
+        """Whether to open a region whose content is no larger, and holds no files."""
+        return 0 < self.frames < _MAX_FRAMES or self.left(position) > 0
+
     def spend(self, size: int) -> None:
         self.balance -= size
 

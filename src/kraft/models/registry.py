@@ -39,6 +39,7 @@ class Codec(IntEnum):
     BYTE_TRANSFORMER = 17
     LANGUAGE = 18
     FIELDS = 19
+    TYPE1 = 20
     DEFLATE_RUNS = 21
     BASE64 = 22
 
@@ -73,6 +74,7 @@ TRANSFORMS: dict[int, str] = {
     Codec.DEFLATE: "deflate.transform:TRANSFORM",
     Codec.PNG: "png.transform:TRANSFORM",
     Codec.JPEG: "jpeg.transform:TRANSFORM",
+    Codec.TYPE1: "type1:TRANSFORM",
     Codec.DEFLATE_RUNS: "deflate.runs:TRANSFORM",
     Codec.BASE64: "base64:TRANSFORM",
 }

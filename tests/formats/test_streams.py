@@ -144,6 +144,12 @@ def test_a_type_1_font_costs_what_its_glyphs_do(name):
     assert size_of(FONTS[name](FONT)) < size_of(b"".join(GLYPHS)) + 1000 < len(FONT[1]) / 2
 
 
+def test_fonts_that_start_alike_are_both_decrypted():
+    other = [PAGES[5][at : at + 100] for at in range(0, 4000, 100)]
+    file = _in_pdf(FONT) + _in_pdf(type1_font(GLYPHS + other))
+    assert size_of(file) < size_of(b"".join(GLYPHS + other)) + 1400
+
+
 def test_the_fast_levels_leave_fonts_alone():
     assert Codec.TYPE1 not in bytes_by_codec(kraft.compress(pfb(FONT), 2))
 

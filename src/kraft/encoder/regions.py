@@ -70,7 +70,7 @@ def sparing(matches: Matches, regions: list[Region]) -> Matches:
     whole = [
         (each.start, each.stop)
         for each, matched in zip(regions, _matched_in(matches, regions), strict=True)
-        if 2 * matched < each.stop - each.start
+        if matched < each.most_matched * (each.stop - each.start)
     ]
     return outside(matches, np.array(whole), 8)
 

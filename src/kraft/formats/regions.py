@@ -52,6 +52,8 @@ class Region:
     """Whether its model uses the base, so that matches from there would only get in the way."""
     may_hold_images: ClassVar[bool] = False
     """Whether a model of images should be tried on it, if its size fits."""
+    most_matched: ClassVar[float] = 0.5
+    """Matches take its place once they make up this share of it."""
 
     @classmethod
     def encode_all(cls, regions: Sequence[Self], data: Bytes, job: Job) -> Iterator[Piece]:

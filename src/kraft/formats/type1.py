@@ -15,6 +15,11 @@ _START = re.compile(rb"currentfile eexec[ \t\r\n]+(\x80\x02.{4})?", re.DOTALL)
 _END = re.compile(rb"currentfile closefile\s?")
 
 
+class _Font(Packed):
+    # Subsets of a font start alike, but what a match leaves of one is noise.
+    most_matched = 0.95
+
+
 def parse(member: Member, recognise: Recogniser) -> Parser[int]:
     if not member.allowance.may_nest(member.start):
         return member.start
@@ -26,7 +31,7 @@ def parse(member: Member, recognise: Recogniser) -> Parser[int]:
         apply_cipher(private, EEXEC_KEY, False)
         if end := _END.search(private.data):
             first, size = member.start + start.end(), end.end()
-            yield Packed(first, first + size, Codec.TYPE1, None, size, member, None)
+            yield _Font(first, first + size, Codec.TYPE1, None, size, member, None)
             return first + size
         if len(font) < count or (member.end_mark and member.end_mark in font):
             break

@@ -14,7 +14,7 @@ from kraft.cli.display import Display
 from kraft.models.registry import FAMILIES, TRANSFORMS, Codec
 from kraft.models.table import StoredPiece
 
-OTHER_MODELS = re.compile(r"\.(llm|transformer)\.|\.taps\.|executor\.predict")
+OTHER_MODELS = re.compile(r"\.(llm|transformer)\.|\.taps\.|\.executor\.")
 
 
 def test_it_runs_every_family_transform_and_kernel_that_needs_no_language_model(monkeypatch):

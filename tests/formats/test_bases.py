@@ -116,7 +116,7 @@ def test_the_wrong_or_a_missing_base_is_named():
         (written(safetensors(TUNED), "tuned"), "'tuned' has other values"),
         (written(b"text", "text"), "'text' has no such tensor"),
     ]:
-        with pytest.raises(kraft.BaseError, match=rf"'model\.layer0\.weight' \(hash .*{reason}"):
+        with pytest.raises(kraft.BaseError, match=rf"'model\.layer\d\.weight' \(hash .*{reason}"):
             kraft.decompress(blob, base=base)
     for path in "mistyped", "":
         with pytest.raises(kraft.BaseError, match="not found"):

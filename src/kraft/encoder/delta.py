@@ -23,7 +23,7 @@ _NEAR = 24
 # What a match costs, as the number of bytes that a model codes in as many bits.
 _COST_SAME, _COST_NEAR, _COST_FAR = 8, 14, 40
 _LOOK_AHEAD = 32
-_CONVINCING = 512
+_CONVINCING = 96
 _SMALLEST_STRIDE, _MOST_ENTRIES = 8, 1 << 24
 _ENTRIES_AT_ONCE = 1 << 20
 _MOST_MATCHES = 1 << 19

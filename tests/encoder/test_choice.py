@@ -3,7 +3,9 @@
 import base64
 import gzip
 import io
+import itertools
 import lzma
+import random
 import tarfile
 
 import numpy as np
@@ -22,6 +24,7 @@ from kraft.models.mixing.engine import Engine
 from kraft.models.mixing.recipe import Feature, Recipe
 from kraft.models.mixing.transforms import Calls, Pairs
 from kraft.models.piece import Codec, no_progress
+from kraft.models.spans import coded_size
 from kraft.support.wire import Fields
 
 
@@ -63,7 +66,7 @@ def test_higher_levels_are_smaller():
 @pytest.mark.parametrize(
     ("kind", "feature"),
     [
-        (samples.sentences, Feature.WORD1),
+        (samples.sentences, Feature.WORD),
         (samples.table, Feature.PLACE),
         (samples.dna, Feature.BASES),
         (samples.records, Feature.ABOVE),
@@ -82,6 +85,38 @@ def test_content_gets_the_features_that_suit_it(kind, feature):
 def test_content_gets_its_transform(kind, transform):
     (piece,) = pieces_of(kind(100_000))
     assert [type(each) for each in description_of(piece).transforms] == [transform]
+
+
+def c_header(size):
+    """It has as many digits and tabs as a log or a table."""
+    draw = random.Random(0)
+    lines = []
+    for comment in samples.sentences(size // 2).decode().splitlines():
+        name = "_".join(comment.upper().split()[:2]).strip(".,")
+        tabs, value = "\t" * draw.randint(1, 3), draw.randrange(1 << 16)
+        lines += [f"/* {comment} */", f"#define {name}{tabs}{value:#010x}"]
+    return "\n".join(lines).encode()[:size]
+
+
+@pytest.mark.parametrize("level", [4, 5, 6, 7])
+def test_source_code_with_many_numbers_is_not_taken_for_rows(level):
+    (piece,) = pieces_of(c_header(100_000), level)
+    markup = recipe_for(Content.MARKUP, LEVELS[level].mixing)
+    assert description_of(piece).recipe.contexts == markup.contexts
+
+
+@pytest.mark.parametrize("kind", [c_header, samples.markup, samples.records, samples.machine_code])
+def test_no_level_is_much_larger_than_the_one_below(kind):
+    data = kind(100_000)
+    sizes = [coded_size(pieces_of(data, level)) for level in range(3, 9)]
+    assert max(higher / lower for lower, higher in itertools.pairwise(sizes)) < 1.04
+
+
+@pytest.mark.parametrize("kind", [*samples.KINDS, bytes])
+def test_level_9_is_never_larger_than_level_6(kind):
+    """So little data does not pay for the longest recipe."""
+    data = kind(6000)
+    assert coded_size(pieces_of(data, 9)) <= coded_size(pieces_of(data, 6))
 
 
 def indented(size, blank):
@@ -177,9 +212,7 @@ def test_each_member_of_a_tar_gets_its_own_model():
     stored, *modelled = pieces_of(packed)
     assert stored.codec == Codec.STORED
     assert 290_000 < len(stored.payload) <= 300_000
-    assert {Feature.WORD1, Feature.BASES, Feature.SAMPLE} <= set().union(
-        *map(features_of, modelled)
-    )
+    assert {Feature.WORD, Feature.BASES, Feature.SAMPLE} <= set().union(*map(features_of, modelled))
     blob = kraft.compress(packed)
     assert kraft.decompress(blob) == packed
     assert len(blob) < 1.05 * sum(len(kraft.compress(member)) for member in members)

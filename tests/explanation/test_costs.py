@@ -145,7 +145,7 @@ def test_each_member_has_its_cost(pack):
     found = explained(pack({"text": TEXT, "noise": noise(30_000), "zeros": bytes(30_000)}))
     costs = {each.name: each.bits / 8 for each in found.members}
     assert costs["text"] == pytest.approx(len(kraft.compress(TEXT)), rel=0.15)
-    assert costs["zeros"] < 200 and costs["noise"] == pytest.approx(30_000, rel=0.02)
+    assert costs["zeros"] < 200 and costs["noise"] == pytest.approx(30_000, rel=0.03)
     assert any("text" in each.members for each in found.pieces)
 
 

@@ -1,6 +1,9 @@
 """Choose how to model some bytes: their counts suggest a few kinds, and a sample decides."""
 
 import dataclasses
+import itertools
+import re
+import string
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,20 +27,19 @@ TINY = 4096
 SMALL = 32_000
 """Below this size the same holds for a tree, and for ordinary text."""
 _MIN_SAMPLE, _MAX_SAMPLE, _MAX_STRETCHES, _STRETCH_ROWS = 3_000, 150_000, 8, 6
-_PERCENT_AT_LENGTH = {
-    Content.TABLE: 92,
-    Content.RECORD: 98,
-    Content.LOG: 93,
-    Content.PROSE: 99,
-}
+_PERCENT_AT_LENGTH = {Content.TABLE: 92, Content.RECORD: 98, Content.LOG: 93}
 """A sample flatters the kinds that learn fast, so the others get this allowance."""
 _RIVAL_PERCENT = {Content.RECORD: 12, Content.BINARY: 12}
 """The allowance for a choice in use, 4 if not listed. A database's pages teach each other much."""
+_CACHED_SLOT_BITS, _MOST_BITS_CUT = 18, 2
+"""A step takes half as long again in a table over 8 MiB. A quarter of the slots cost about 3%."""
 
 _UNPRINTABLE = [byte for byte in range(1, 32) if byte not in b"\t\n\f\r\x1b"]
 _EDGES = [(255 << shift & 255) ^ colour for shift in range(1, 8) for colour in (0, 255)]
 """The bytes whose eight pixels change colour once."""
 _CR, _LF = b"\r\n"
+_NUMBERED = re.compile(rb".{0,22}\d\d")
+_PROBE_BYTES = 24_000
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,24 @@ def _line_end(counts: Counts) -> int:
     return _CR if counts[_CR] > 2 * counts[_LF] else _LF
 
 
+def _has_rows(lines: list[bytes], separator: int) -> bool:
+    """Whether most lines have as many cells as the line before, or start with a number or a time.
+
+    Byte counts cannot tell: C headers have as many digits and tabs as a log.
+    """
+    cells = [line.count(separator) for line in lines]
+    alike = sum(first == second > 0 for first, second in itertools.pairwise(cells))
+    return 2 * max(alike, sum(bool(_NUMBERED.match(line)) for line in lines)) > len(lines)
+
+
 def _text_choices(data: Bytes, counts: Counts) -> list[Choice]:
     def percent(members: bytes) -> int:
         return int(100 * counts[list(members)].sum() // counts.sum())
 
-    middle = data[len(data) // 2 :][: 4 * _MIN_SAMPLE].tobytes()
-    indented = 4 * middle.count(b"\n\t") > middle.count(b"\n")
+    probe, line_end = _sample(data, _PROBE_BYTES, 1).tobytes(), _line_end(counts)
+    indented = 4 * probe.count(b"\n\t") > probe.count(b"\n")
     separator = max(b",;|" if indented else b",\t;|", key=counts.__getitem__)
-    lines = counts[_line_end(counts)]
+    lines = counts[line_end]
     digits, separators = percent(b"0123456789"), percent(bytes([separator]))
     if percent(b"ACGTNacgtn\r\n") >= 95:
         return [Choice(Content.DNA)]
@@ -82,12 +94,13 @@ def _text_choices(data: Bytes, counts: Counts) -> list[Choice]:
     choices = [Choice(Content.MARKUP)]
     if percent(b" ") < 2 and separators < 1:
         choices.append(Choice(Content.DENSE))
-    if digits < 15:
+    if percent(string.ascii_letters.encode()) >= 60:
         choices.append(Choice(Content.PROSE))
-    if digits >= 4:
-        choices.append(Choice(Content.LOG, ord(" ")))
-    if digits + separators >= 4 and counts[separator] >= lines * 9 // 10:
-        choices.append(Choice(Content.TABLE, separator))
+    if digits + separators >= 4 and _has_rows(probe.split(bytes([line_end])), separator):
+        if digits >= 4:
+            choices.append(Choice(Content.LOG, ord(" ")))
+        if counts[separator] >= lines * 9 // 10:
+            choices.append(Choice(Content.TABLE, separator))
     if lines * 1000 < counts.sum():
         stride, rows = find_layout(data)[0], data[len(data) // 2 :][:_MAX_SAMPLE]
         if 2 * np.count_nonzero(rows[stride:] == rows[:-stride]) > len(rows):
@@ -112,6 +125,14 @@ def _binary_choices(data: Bytes, counts: Counts) -> list[Choice]:
     return choices
 
 
+def _table_bits(updates: int, effort: MixingEffort) -> tuple[int, int]:
+    """The sizes of the tables of slots and of matches."""
+    bits = max(updates // effort.updates_per_slot, 1 << 15).bit_length()
+    if effort.quick and bits <= _CACHED_SLOT_BITS + _MOST_BITS_CUT:
+        return min(bits, _CACHED_SLOT_BITS), min(bits - 1, _CACHED_SLOT_BITS)
+    return bits, bits + 1
+
+
 def describe(
     data: Bytes, counts: Counts, choice: Choice, effort: MixingEffort, small: bool
 ) -> tuple[Bytes, Description]:
@@ -134,17 +155,17 @@ def describe(
         classes |= joined.classes
     changes = tuple(each for each in sorted(classes.items()) if DEFAULT_CLASSES[each[0]] != each[1])
     recipe = recipe_for(choice.kind, effort)
-    slots = max(len(data) * len(recipe.contexts) // effort.updates_per_slot, 1 << 15)
+    slot_bits, match_bits = _table_bits(len(data) * len(recipe.contexts), effort)
     recipe = dataclasses.replace(
         recipe,
         classes=changes,
         stride=choice.stride,
         sample_bytes=choice.sample_bytes,
-        slot_bits=min(recipe.slot_bits, slots.bit_length()),
-        match_bits=min(recipe.match_bits, slots.bit_length() + 1),
+        slot_bits=min(recipe.slot_bits, slot_bits),
+        match_bits=min(recipe.match_bits, match_bits),
     )
-    tree = NIBBLES
-    if not small and choice.kind in TEXT_CONTENTS:
+    tree, quick_code = NIBBLES, effort.quick and choice.kind == Content.X86
+    if not small and (choice.kind in TEXT_CONTENTS or quick_code):
         tree = build_tree(count_bytes(data) if transforms else counts, class_table(changes))
     return data, Description(recipe, tree, tuple(transforms), size - len(data))
 

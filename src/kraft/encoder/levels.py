@@ -14,21 +14,22 @@ class MixingEffort(NamedTuple):
     matches: int
     slot_bits: int
     gate_probability: int
-    gate_length: int
-    updates_per_slot: int = 8
+    updates_per_slot: int
     """Most contexts come again or are not worth keeping, and a smaller table is a faster one."""
+    quick: bool = False
+    """Whether a few percent are given for tables that fit the cache, and for fewer steps."""
     fastest_keys: bool = False
     """Whether to take the keys that are best when there are very few."""
 
 
 _MIXING = {
-    3: MixingEffort(3, 1, 1, 18, 28000, 4, 24, fastest_keys=True),
-    4: MixingEffort(3, 1, 1, 19, 24000, 4, 24),
-    5: MixingEffort(4, 1, 1, 20, 10000, 4, 16),
-    6: MixingEffort(5, 2, 1, 22, 2000, 8),
-    7: MixingEffort(8, 3, 2, 23, 700, 8),
-    8: MixingEffort(13, 4, 2, 23, 400, 8),
-    9: MixingEffort(24, 6, 3, 24, 200, 8),
+    3: MixingEffort(3, 1, 1, 18, 28000, 24, quick=True, fastest_keys=True),
+    4: MixingEffort(3, 1, 1, 19, 20000, 24, quick=True),
+    5: MixingEffort(4, 1, 1, 20, 10000, 24, quick=True),
+    6: MixingEffort(5, 2, 1, 22, 4000, 16, quick=True),
+    7: MixingEffort(8, 2, 2, 23, 1200, 12),
+    8: MixingEffort(16, 4, 2, 23, 400, 8),
+    9: MixingEffort(40, 7, 4, 24, 200, 8),
 }
 
 
@@ -108,6 +109,8 @@ class Level(NamedTuple):
     """For the trials that pick a recipe, if that is not `mixing`."""
     trial_share: int = 20
     """The trials code one part in so many."""
+    rival: int = 0
+    """A level at which plain bytes are mixed too, so that this one is never the larger."""
     near_noise_gap: float = 150
     """Near-noise is mixed if its matches are closer than this, since xz then beats fixed tables."""
     models_headers: bool = False
@@ -136,5 +139,5 @@ LEVELS = {
     6: Level(_MIXING[6], _COLUMNS[6], 6, 1),
     7: _THOROUGH._replace(mixing=_MIXING[7], columns=_COLUMNS[7], effort=7),
     8: _THOROUGH._replace(mixing=_MIXING[8], columns=_COLUMNS[7], effort=8),
-    9: _THOROUGH,
+    9: _THOROUGH._replace(rival=6),
 }

@@ -3,16 +3,15 @@
 import functools
 
 from kraft.encoder.choice import NEAR_NOISE, SMALL, TINY, Choice, choose, describe, describe_tiny
-from kraft.encoder.levels import Level, MixingEffort
+from kraft.encoder.levels import LEVELS, Level, MixingEffort
 from kraft.encoder.recipes import Content, recipe_for
 from kraft.encoder.survey import CHUNK, Group, Mask, survey
 from kraft.models.mixing import codec as mixing
 from kraft.models.mixing.engine import memory_needed
-from kraft.models.piece import Bytes, Codec, Piece, Progress
+from kraft.models.piece import Bytes, Codec, Piece, Progress, silenced
 from kraft.models.spans import Span, joined, runs, size_of, stored
+from kraft.models.table import pack_pieces
 from kraft.support.workers import spread
-
-_BYTES_PER_SPAN = 4
 
 
 def _spans(chunks: Mask, size: int) -> list[Span]:
@@ -57,7 +56,7 @@ def _lz_ans(data: Bytes, chunks: Mask, progress: Progress, *, search: bool) -> t
 
 
 def _length(pieces: list[Piece]) -> int:
-    return sum(len(piece.payload) + _BYTES_PER_SPAN * len(piece.spans) for piece in pieces)
+    return sum(map(len, pack_pieces(pieces)))
 
 
 def _noisy_pieces(
@@ -85,12 +84,15 @@ def encode_mixed(data: Bytes, level: Level, progress: Progress) -> list[Piece]:
     noise, groups = survey(data)
     chosen = _choose_for_each(data, groups, level)
     pieces = _noisy_pieces(data, noise, chosen.pop(NEAR_NOISE, None), level, progress)
-    return pieces + spread(
+    pieces += spread(
         lambda choice: _mixed(data, chosen[choice], choice, level, progress),
         list(chosen),
         mixing_memory(level, len(data)),
         lambda choice: chosen[choice].chunks.sum(),
     )
+    if not level.rival:
+        return pieces
+    return min(pieces, encode_mixed(data, LEVELS[level.rival], silenced(progress)), key=_length)
 
 
 @functools.lru_cache(256)

@@ -36,18 +36,6 @@ class Content(Enum):
 
 TEXT_CONTENTS = {Content.PROSE, Content.MARKUP, Content.LOG, Content.TABLE, Content.DNA}
 
-
-_MORE_CONTEXTS = {
-    Content.MARKUP: 1,
-    Content.RECORD: 1,
-    Content.BINARY: 1,
-    Content.X86: -1,
-    Content.RASTER: -1,
-    Content.DNA: -1,
-}
-"""Some kinds need more contexts than the level's, and others gain little from the last."""
-_MORE_MATCHES = {Content.RECORD: 1, Content.BINARY: 1}
-
 _FASTEST: dict[Content, dict[str, Any]] = {
     Content.PROSE: {"contexts": "word+bytes:ff bytes:ffffff/12", "selectors": ""},
     Content.MARKUP: {"contexts": "word+bytes:ff/0 bytes:ffffff classes:ffffffffff"},
@@ -57,13 +45,15 @@ _FASTEST: dict[Content, dict[str, Any]] = {
         "contexts": "bytes:ffff column:ffff+above:ff000000",
         "matches": "bytes:ffffffff00/0/16",
     },
-    Content.BINARY: {"contexts": "bytes:ffff bytes:e0e0e0e0", "matches": "bytes:ffffffff00/0/16"},
+    Content.BINARY: {"contexts": "bytes:ffff bytes:e0e0e0e0"},
     Content.DNA: {"contexts": "bases:ff03+bytes:20/100 line:ff/200", "selectors": ""},
 }
 """For the fastest effort, since the best few keys are not the start of the best many."""
 
-_TEXT_NUMBERS = {"start_weight": 24, "bias_rate": 220, "gate_length": 4}
-_BINARY_NUMBERS = {"start_weight": 17, "vote_rate": 480, "inverse_rate_linear": 5, "gate_length": 2}
+_LOOSEST_GATE = 28000
+"""Beyond this, so many flags are misses that the gate saves no more time."""
+_TEXT_NUMBERS = {"start_weight": 24, "bias_rate": 220}
+_BINARY_NUMBERS = {"start_weight": 17, "vote_rate": 480, "inverse_rate_linear": 7, "gate_length": 1}
 """Binary data keeps changing, so what came last counts for more than in text."""
 
 
@@ -78,35 +68,53 @@ class Template(NamedTuple):
     """The learning rates of all the weights together. Content that never changes wants low ones."""
     numbers: Mapping[str, int] = {}
     """Other fields of the recipe."""
+    more_contexts: int = 0
+    """Some kinds need more contexts than the level's, and others gain little from the last."""
+    more_matches: int = 0
+    gate_factor: int = 1
+    """Where a byte takes two steps, the gate saves more time for the same bits."""
 
 
 TEMPLATES = {
     Content.PROSE: Template(
         contexts="""
-            word+classes:f bytes:ffffffff bytes:ffff line:ff+classes:f/24 word+word1+classes:f
-            bytes:ff classes:ffffff bytes:ffffff bytes:ffffffffffff word+word1+word2
-            nesting:ff+word word+classes:ffff number:ffff0000ffff+marks:ff classes:ffffffffff
-            word+word2+bytes:ff word1+bytes:ff - bytes:ffffffffff bytes bytes:ff00ff
+            word+classes:f bytes:ffffffff bytes:ffff line:ff+classes:f/24 bytes:e0e0ffffff/12
+            word+word1+classes:f bytes:ff classes:ffffff bytes:ffffff bytes:ffffffffffff
+            word+word1+word2 nesting:ff+word word+classes:ffff number:ffff0000ffff+marks:ff
+            classes:ffffffffff word+word2+bytes:ff word1+bytes:ff - bytes:ffffffffff bytes
+            bytes:ff00ff match:ff+word word+marks:ffff [bytes:ffff]:ffff+bytes:ff token
         """,
         selectors="""
-            classes:ff+step:3f00000000 classes:ffff bytes:ff bytes:ff00 step:ff nesting:ff+classes:f
+            step:f00000008+bytes:e0 classes:ffff bytes:ff bytes:ff00 step:ff nesting:ff+classes:f
+            step:ff000000000
         """,
         matches="bytes:ffffffffffff/6/32 bytes+older:ffff/11/32 bytes:ffffff/4/8",
         gate="bytes:ffffff+match:ff",
-        own_rate=320,
-        set_rate=600,
+        own_rate=240,
+        set_rate=450,
         numbers=_TEXT_NUMBERS,
     ),
     Content.MARKUP: Template(
         contexts="""
-            word+bytes:ff/0 bytes:ffffff classes:ffffffffff [bytes:ffff]:ffff+bytes:ff
-            word+word1+classes:ff tags:ffffff+word+marks:ff/0 word+word2+bytes:ff bytes:ffff
-            line:ff+bytes:ff classes:ffffff bytes:ffffffff marks:ffffffff+classes:f bytes:ff
+            word+bytes:ff/0 bytes:ffffff classes:ffffffffff [bytes:ffff]:ffff+bytes:ff word+word1
+            tags:ffffff+word+marks:ff/0 word+word2+bytes:ff bytes:ffff line:ff+bytes:ff
+            classes:ffffff bytes:ffffffff marks:ffffffff+classes:f bytes:ff
             [line:ff]:3000000ff+bytes:ff word+classes:ffff - bytes:ffffffffffff line:ffff00+word
-            token nesting:ffff+word+classes:f match:ff+bytes:ff
+            token nesting:ffff+word+classes:f match:ff+bytes:ff bytes:ffffffffff bytes
+            word+word1+word2 token+marks:ffff [bytes:ff]:ffff+bytes:ff [bytes:ffffff]:ffff
+            [word]:ffffff+classes:f number:ffff0000ffff+marks:ff skeleton+word
+            [skeleton]:ffff+classes:f match:ff00ff+classes:f match:ff+word
+            line:ff00ff00ff00+classes:ff nesting:ffffffff+bytes:ff word1+bytes:ff bytes:ffff00
+            marks:ffffffffffff+word tags:fff+marks:ffff+word [word1+word]:ffff+bytes:ff
         """,
-        selectors="classes:fff nesting:ff+classes:f step:3f00000000 bytes:ff step:ff",
-        matches="bytes:ffffffffff/5/32 bytes+older:ffffffff/12/32 bytes:ffffff/3/8",
+        selectors="""
+            classes:fff bytes:ff nesting:ff+classes:f step:3f00000000 step:ff match:ff+classes:f
+            step:ff000000000
+        """,
+        matches="""
+            bytes:ffffffffff/5/32 bytes+older:ffffffff/12/32 bytes:ffffff/3/8
+            word+word1+bytes:ff/3/32
+        """,
         gate="bytes:ffffff+match:ff",
         own_rate=620,
         set_rate=1000,
@@ -146,45 +154,76 @@ TEMPLATES = {
     ),
     Content.RECORD: Template(
         contexts="""
-            bytes:ffff column:ffff+above:ff000000 bytes:ffffffff bytes:ff
-            above:ff000000+above2:ff000000 [bytes:ffffff]:ffff bytes:f0f0f0f0 bytes:ffff000000000000
-            [bytes:ff]:ffffff bytes:ffffff match:fcff00ff bytes:ff00 word+bytes:ff
-            [bytes:ff]:ffff+bytes:ff column:ffff bytes:ffffffffffff above:ff000000+bytes:ff
-            bytes:ffff00 bytes:ffff0000 column:30000+bytes:ff000000 match:ff+bytes:ff
-            [bytes:ffff]:ffff+bytes:ff - word+word1
+            bytes:ffff column:ffff+above:ff000000 bytes:ffffff bytes:ff classes:ffffffff match:ffff
+            [bytes:ff]:ffff bytes:ffffffff above:ff000000+above2:ff000000 [bytes:ffffff]:ffff
+            bytes:f0f0f0f0 bytes:ffff000000000000 bytes:ff00 word+bytes:ff [bytes:ff]:ffff+bytes:ff
+            column:ffff bytes:ffffffffffff above:ff000000+bytes:ff bytes:ffff00 bytes:ffff0000
+            column:30000+bytes:ff000000 [bytes:ffff]:ffff+bytes:ff - word+word1 bytes:ffffffffff
+            classes:ffffff bytes:ff0000 bytes:ff000000 bytes:ffff00000000 older:ffff0000
+            bytes:ffffff00 match:ff00ff match:ff+bytes:ffff [bytes:ff00]:ffff
+            [bytes:ff0000]:ffff+bytes:ff [classes:ffff]:ffff token number:ffff+marks:ffff
+            column:70000+bytes:ff00000000000000 bytes:c0c0c0c0c0c0c0ff
         """,
-        selectors="step:ff bytes:ff0000 classes:ff step:3f00000000 column:ffff bytes:ff",
-        matches="bytes:ffffffff00/0/16 bytes:ff00ff00ff/0/6 bytes+older:ffffffff/12/32",
+        selectors="""
+            step:ff bytes:e0e0e0 bytes:ff0000 classes:ff step:3f00000000 column:ffff bytes:ff
+        """,
+        matches="""
+            bytes:ffffffffff/5/32 bytes:ffffff00/0/16 bytes:ff00ff00ff/0/6
+            bytes+older:ffffffff/12/32
+        """,
         gate="bytes:ffff+match:ff",
+        own_rate=480,
         own_boost=2000,
-        numbers=_BINARY_NUMBERS,
+        set_rate=2000,
+        numbers=_BINARY_NUMBERS | {"vote_rate": 200},
+        more_contexts=1,
+        more_matches=1,
+        gate_factor=2,
     ),
     Content.BINARY: Template(
         contexts="""
-            bytes:ffff bytes:e0e0e0e0 [bytes:ff]:ffff bytes:ffffffff match:fcff00ff bytes:ff
+            bytes:ffff bytes:e0e0e0e0 [bytes:ff]:ffff bytes:ffffffff match:ffff bytes:ff
             word+bytes:ff bytes:ffffff column:10000+bytes:ff00 [bytes:ffffff]:ffff bytes:ffff00
             bytes:ffffffffffff column:30000+bytes:ff000000 bytes:f0f0f0f0 [bytes:ff]:ffff+bytes:ff
             word+word1 bytes:ffff0000 match:ff+bytes:ff [bytes:ffff]:ffff+bytes:ff - classes:ffffff
-            bytes:ffff000000000000 [bytes:ff]:ffffff bytes:ff00ff
+            bytes:ffff000000000000 [bytes:ff]:ffffff bytes:ff00ff bytes:ffffffffff bytes:ff00
+            bytes:ff0000 bytes:ff000000 bytes:ffff00000000 older:ffff0000 bytes:ffffff00
+            match:ff00ff match:ff+bytes:ffff [bytes:ff00]:ffff [bytes:ff0000]:ffff+bytes:ff
+            [classes:ffff]:ffff classes:ffffffffff token number:ffff+marks:ffff
+            column:70000+bytes:ff00000000000000 bytes:c0c0c0c0c0c0c0ff
         """,
-        selectors="step:ff bytes:e0e0 step:3f00000000 bytes:ff0000 classes:ff bytes:ff",
-        matches="bytes:ffffffff00/0/16 bytes+older:ffffffff/12/32 bytes:ff00ff00ff/0/6",
+        selectors="""
+            bytes:e0e0+step:8 bytes:ff0000 step:ff step:3f00000000 classes:ff bytes:ff match:ff
+        """,
+        matches="""
+            bytes:ffffffff00/0/16 bytes+older:ffffffff/12/32 bytes:ff00ff00ff/0/6 bytes:ffffff/3/8
+        """,
         gate="bytes:ffff+match:ff",
         own_rate=430,
         own_boost=2000,
         numbers=_BINARY_NUMBERS,
+        more_contexts=1,
+        gate_factor=3,
     ),
     Content.X86: Template(
         contexts="""
-            x86:ffffff bytes:ffff x86:ffffffffff x86:ff bytes:ffffffff column:30000+bytes:ff000000
-            bytes:f0f0f0f0 x86 x86:ff+bytes:ff [x86:ffffff]:ffff+x86:ff [x86:ff]:ffff+x86:ff
-            match:ff+x86:ff [bytes:ff]:ffffff bytes:ff00 bytes:ff00ff bytes:ffff00000000 bytes:ff
-            bytes:ffffff x86:ffffffffff+bytes:ff x86:ff00ffffff bytes:ffffffffffff bytes:ffff00
-            x86:ffffff+bytes:ffff word+bytes:ff
+            x86:ffffff/0 x86:ff+bytes:ff x86:ffffffffff+bytes:ff bytes:ffff x86:ffffffffff x86:ff
+            bytes:ffffffff column:30000+bytes:ff000000 bytes:f0f0f0f0 x86 [x86:ffffff]:ffff+x86:ff
+            [x86:ff]:ffff+x86:ff match:ff+x86:ff [bytes:ff]:ffffff bytes:ff00 bytes:ff00ff
+            bytes:ffff00000000 bytes:ff bytes:ffffff x86:ff00ffffff bytes:ffffffffffff bytes:ffff00
+            x86:ffffff+bytes:ffff word+bytes:ff bytes:ff0000 bytes:ffff0000 bytes:ffffff00
+            x86:ffffffffffffff x86:ffff0000ff x86:c7ffc7ffffff x86:ff000000ffffff match:ff+bytes:ff
+            match:ff0000+x86:ff [bytes:ffff]:ffff+bytes:ff [x86:ffffffffff]:ffff+x86:ff
+            [x86:ffff]:ffffff x86:ff+bytes:ffff column:f0000+x86:ff
         """,
-        selectors="x86:c000ff x86:ffff bytes:e0e0e0 step:ff bytes:ff00 step:3f00000000",
-        matches="bytes:ffffffffffff/6/32 bytes:ff00ff00ff/0/6 bytes:ffff/2/6",
-        gate="bytes:ffffff+match:ff",
+        selectors="x86:c000ff x86:ffff bytes:e0e0e0 step:ff bytes:ff00 step:3f00000000 match:ff",
+        matches="x86/0/16 bytes:ffffffffffff/6/32 bytes:ff00ff00ff/0/6 bytes:ffff/2/6",
+        gate="x86:ffffff+match:ff",
+        own_rate=480,
+        set_rate=1500,
+        numbers={"start_weight": 21, "guess_logit": 13, "bias_rate": 200, "gate_length": 1},
+        more_contexts=-2,
+        gate_factor=6,
     ),
     Content.RASTER: Template(
         contexts="""
@@ -198,6 +237,7 @@ TEMPLATES = {
         selectors="sample:f00000000 sample:ff0100000000 sample:10000f000 step:3f00000000",
         matches="bytes:ff00ff00ff/0/6 bytes:ffffffffffff/6/32",
         gate="bytes:ff+match:ff",
+        more_contexts=-1,
     ),
     Content.BITMAP: Template(
         contexts="""
@@ -240,6 +280,7 @@ TEMPLATES = {
         gate="match:ff",
         own_rate=175,
         set_rate=600,
+        more_contexts=-2,
     ),
 }
 
@@ -273,16 +314,16 @@ def recipe_for(kind: Content, effort: MixingEffort) -> Recipe:
         return " ".join(keys.split()[:count])
 
     chosen = template._replace(
-        contexts=first(template.contexts, effort.contexts + _MORE_CONTEXTS.get(kind, 0)),
+        contexts=first(template.contexts, max(effort.contexts + template.more_contexts, 2)),
         selectors=first(template.selectors, effort.selectors),
-        matches=first(template.matches, effort.matches + _MORE_MATCHES.get(kind, 0)),
+        matches=first(template.matches, effort.matches + template.more_matches),
     )
     return build_recipe(
         chosen._replace(**_FASTEST.get(kind, {})) if effort.fastest_keys else chosen,
         slot_bits=effort.slot_bits,
+        gate_length=4,
         recall_bits=min(effort.slot_bits - 4, 16),
-        gate_probability=effort.gate_probability,
-        gate_length=effort.gate_length,
+        gate_probability=min(effort.gate_probability * template.gate_factor, _LOOSEST_GATE),
     )
 
 

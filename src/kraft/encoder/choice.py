@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import re
-import string
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,9 +26,9 @@ TINY = 4096
 SMALL = 32_000
 """Below this size the same holds for a tree, and for ordinary text."""
 _MIN_SAMPLE, _MAX_SAMPLE, _MAX_STRETCHES, _STRETCH_ROWS = 3_000, 150_000, 8, 6
-_PERCENT_AT_LENGTH = {Content.TABLE: 92, Content.RECORD: 98, Content.LOG: 93}
+_PERCENT_AT_LENGTH = {Content.TABLE: 92, Content.LOG: 93}
 """A sample flatters the kinds that learn fast, so the others get this allowance."""
-_RIVAL_PERCENT = {Content.RECORD: 12, Content.BINARY: 12}
+_RIVAL_PERCENT = {Content.RECORD: 20, Content.BINARY: 20}
 """The allowance for a choice in use, 4 if not listed. A database's pages teach each other much."""
 _CACHED_SLOT_BITS, _MOST_BITS_CUT = 18, 2
 """A step takes half as long again in a table over 8 MiB. A quarter of the slots cost about 3%."""
@@ -94,8 +93,6 @@ def _text_choices(data: Bytes, counts: Counts) -> list[Choice]:
     choices = [Choice(Content.MARKUP)]
     if percent(b" ") < 2 and separators < 1:
         choices.append(Choice(Content.DENSE))
-    if percent(string.ascii_letters.encode()) >= 60:
-        choices.append(Choice(Content.PROSE))
     if digits + separators >= 4 and _has_rows(probe.split(bytes([line_end])), separator):
         if digits >= 4:
             choices.append(Choice(Content.LOG, ord(" ")))

@@ -90,9 +90,10 @@ TEMPLATES = {
         """,
         matches="bytes:ffffffffffff/6/32 bytes+older:ffff/11/32 bytes:ffffff/4/8",
         gate="bytes:ffffff+match:ff",
-        own_rate=240,
-        set_rate=450,
+        own_rate=300,
+        set_rate=550,
         numbers=_TEXT_NUMBERS,
+        more_contexts=1,
     ),
     Content.MARKUP: Template(
         contexts="""

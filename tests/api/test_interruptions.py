@@ -131,6 +131,20 @@ with kraft.open(path, "at", level=1, threads=2) as file:
     assert kraft.decompress(path.read_bytes()) == b"old\n" + b"x" * (17 << 20)
 
 
+@posix
+def test_a_forked_child_reads_though_its_parent_held_every_turn(path):
+    script = """
+import signal
+with kraft.open(path, threads=2) as file:
+    file._resources.turns.acquire(), file._resources.turns.acquire()
+    if not os.fork():
+        signal.alarm(60)
+        os._exit(len(file.read()))
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert run(script, path) == (0, b"4\n", "")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reopens /dev/fd")
 def test_forked_children_share_a_flushed_file(path):
     script = """

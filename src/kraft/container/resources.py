@@ -5,7 +5,6 @@ import copy
 import functools
 import operator
 import os
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING
 from kraft.errors import BaseError, LimitError, ModelMismatchError
 from kraft.support.text import size_text
 from kraft.support.versions import Snapshot
-from kraft.support.workers import thread_count, usable_memory
+from kraft.support.workers import Turns, thread_count, usable_memory
 
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath
@@ -55,7 +54,7 @@ class Resources:
         self._model_files = Snapshot(model.files if model else [])
         self.carried: OutsideModel | None = None
         """The latest model that was read from an archive."""
-        self.turns, self.layer = threading.Semaphore(self.threads), 0
+        self.turns, self.layer = Turns(self.threads), 0
         if base is not None:
             self.base = base
 

@@ -7,6 +7,7 @@ import operator
 import os
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
@@ -74,6 +75,26 @@ def usable_memory() -> int:
     return min(limit for limit in limits if limit > 0)
 
 
+class Turns(threading.Semaphore):
+    """One for each thread that may run. All are free in a forked child, which has no others."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(count)
+        _turn_counts[self] = count
+
+
+_turn_counts: weakref.WeakKeyDictionary[Turns, int] = weakref.WeakKeyDictionary()
+
+
+def _free_all_turns() -> None:
+    for turns, count in _turn_counts.items():
+        threading.Semaphore.__init__(turns, count)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_all_turns)
+
+
 class OrderedPool(Generic[Result]):
     """Tasks take a whole block each, so each gets a thread of its own that ends with it.
 
@@ -83,7 +104,7 @@ class OrderedPool(Generic[Result]):
     def __init__(self, threads: int, turns: threading.Semaphore | None = None) -> None:
         """Pools that share `turns` run no more tasks at once than it counts."""
         self._threads = threads
-        self._running = turns or threading.Semaphore(threads)
+        self._running = turns or Turns(threads)
         self._cancelled = threading.Event()
         self._pending: deque[tuple[Future[Result], int]] = deque()
         self._process = os.getpid()

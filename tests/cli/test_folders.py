@@ -265,6 +265,15 @@ def test_a_later_link_cannot_turn_an_earlier_one_outward(command, target):
     assert (os.path.lexists("out/bad"), Path("out/a/good").samefile("out")) == (False, True)
 
 
+def test_a_cut_tar_leaves_no_link_that_leads_out(command):
+    Path("way-out").symlink_to("..")
+    archive = Path(archive_of(("bad", SOFT, "later/way-out"), ("later", SOFT, ".")))
+    archive.write_bytes(kraft.compress(kraft.decompress(archive.read_bytes())[:1100]))
+    status, _, messages = command("-x", archive.name)
+    assert (status, "bad: refused" in messages, "cut short" in messages) == (1, True, True)
+    assert [os.path.lexists(each) for each in ("bad", "later", "way-out")] == [False, True, True]
+
+
 def test_nothing_is_replaced_without_force_and_never_the_archive(command):
     make({"old": b"old", "outside": b"old"}, ".")
     Path("link").symlink_to("outside")

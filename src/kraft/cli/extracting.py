@@ -94,10 +94,8 @@ class _Tree:
     def finish(self) -> None:
         """Give the new folders their modes and times. Until now they were private and writable."""
         for parts in (parts for parts, is_new in reversed(self._folders.items()) if is_new):
-            path, mode = (
-                self._path(parts),
-                self._mode_of(parts, 0o700 if self.lacks_headers else 0o777),
-            )
+            path = self._path(parts)
+            mode = self._mode_of(parts, 0o700 if self.lacks_headers else 0o777)
             if (member := self._latest.get(parts)) and member.type == "directory":
                 _set_time(path, member)
             inherited = path.stat().st_mode & stat.S_ISGID
@@ -127,16 +125,16 @@ class _Tree:
                     f"refused, because {path} is no folder to go up from; {_TRUSTED}"
                 )
 
-    def links(self) -> list[tuple[TarMember, Parts]]:
-        return [(each, parts) for parts, each in self._written.items() if each.type == "symlink"]
-
-    def check_link(self, link: TarMember, parts: Parts) -> None:
-        """Later members may have joined it to a link that was there before, and leads out."""
-        try:
-            self._filter(link, parts)
-        except RefusedError:
-            self._path(parts).unlink()
-            raise
+    def remove_outward_links(self, archive: str, display: Display) -> None:
+        """Later members may have joined a new link to one that was there before, and leads out."""
+        for parts, member in self._written.items():
+            if member.type == "symlink":
+                with reporting(f"{archive}: {'/'.join(parts)}", display):
+                    try:
+                        self._filter(member, parts)
+                    except RefusedError:
+                        self._path(parts).unlink()
+                        raise
 
     def _path(self, parts: Parts) -> Path:
         return self._top / _local("/".join(parts))
@@ -219,6 +217,7 @@ def extract(
         content = cast(IO[bytes], reader)
         tree = _Tree(content, stored, options, resources)
         stack.callback(tree.finish)
+        stack.callback(tree.remove_outward_links, name, display)
         output = Target("(stdout)", stack.enter_context(standard_output()))
         stack.enter_context(display.working(name, None))
 
@@ -239,8 +238,5 @@ def extract(
                     _copy(content, original, output)
                 display.detail(member.name)
             display.advance(member.size)
-        for link, parts in tree.links():
-            with reporting(f"{name}: {'/'.join(parts)}", display):
-                tree.check_link(link, parts)
     for each in (each for each in options.wanted if parts_of(each) not in found):
         display.error(f"{name}: {each}: there is no such member; `kraft -l --members` lists them")

@@ -18,6 +18,7 @@ from kraft.models.pixels.selection import encode_rasters
 from kraft.models.tensors import family as tensors
 from kraft.models.tensors import lossless
 from kraft.models.tensors.elements import ELEMENTS, SMALLEST_COUNT
+from kraft.support.wire import Fields
 
 
 def checkpoint(data):
@@ -70,7 +71,7 @@ def test_every_length_to_300_under_the_models_that_short_data_is_not_given(make)
         assert not payload or np.array_equal(pixels.decode(payload, length, no_progress), dim)
         for level in (1, 9) if length >= SMALLEST_COUNT else ():
             codec, payload = lossless.encode(data, ELEMENTS["F8_E4M3"], length, level)
-            tensors.decode_into(restored := np.empty_like(data), codec, memoryview(payload), None)
+            tensors.decode_into(restored := data * 0, codec, Fields(bytes(payload)), None)
             assert np.array_equal(restored, data)
 
 

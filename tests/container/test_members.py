@@ -6,6 +6,7 @@ import itertools
 import shutil
 import subprocess
 import tarfile
+from pathlib import PurePosixPath
 
 import pytest
 from archives import BLOCK, flipped, noise, records_of
@@ -101,7 +102,7 @@ def test_joined_archives_keep_their_indexes_and_others_are_scanned():
     for unindexed in (kraft.compress(data[:5000]) + kraft.compress(data[5000:]), damaged):
         assert index_of(unindexed) is None
     flushed = io.BytesIO(kraft.compress(data[:5000]) + kraft.compress(data[5000:]))
-    assert kraft.open_member(flushed, "folder/7").read() == CONTENTS["folder/7"]
+    assert kraft.open_member(flushed, PurePosixPath("folder/7")).read() == CONTENTS["folder/7"]
 
 
 @pytest.mark.parametrize(

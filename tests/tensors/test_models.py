@@ -161,12 +161,12 @@ def test_a_damaged_payload_raises_or_decodes_within_bounds(kind, offset):
     payload, out = PAYLOADS[kind](data), np.empty(len(data), np.uint8)
     for cut in range(0, len(payload), 97):
         with pytest.raises(CorruptError):
-            family.decode_into(out, kind, memoryview(payload[:cut]), NO_BASE)
+            family.decode_into(out, kind, Fields(bytes(payload[:cut])), NO_BASE)
     for place in [*range(120), *draw.integers(0, len(payload), 200)]:
         damaged = bytearray(payload)
         damaged[place] ^= draw.integers(1, 256)
         with contextlib.suppress(CorruptError, NewerFormatError):
-            family.decode_into(out, kind, memoryview(damaged), NO_BASE)
+            family.decode_into(out, kind, Fields(bytes(damaged)), NO_BASE)
 
 
 @pytest.mark.parametrize("kind", PAYLOADS)
@@ -179,7 +179,7 @@ def test_flushing_subnormals_changes_no_byte(kind):
     for flush in True, False:
         torch.set_flush_denormal(flush)
         payload, out = PAYLOADS[kind](data), np.empty(len(data), np.uint8)
-        family.decode_into(out, kind, memoryview(payload), NO_BASE)
+        family.decode_into(out, kind, Fields(bytes(payload)), NO_BASE)
         results.append((payload, out.tobytes()))
     assert results[0] == results[1]
 

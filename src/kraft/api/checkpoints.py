@@ -23,7 +23,7 @@ from kraft.formats.pytorch import View
 from kraft.formats.tensors import Tensor
 from kraft.models.tensors.conversions import float8_values, to_float32
 from kraft.models.tensors.elements import ELEMENTS
-from kraft.support.text import naming
+from kraft.support.text import naming, quoted
 
 _KINDS = {"F": "f", "I": "i", "U": "u", "C": "c", "B": "b"}
 _TORCH_TYPES = {
@@ -102,10 +102,6 @@ def _as_array(data: NDArray[np.uint8], tensor: Tensor) -> NDArray[Any]:
     return values.transpose(np.argsort(axes))
 
 
-def _subject(filename: PathOrFile) -> str | None:
-    return repr(os.fspath(filename)) if isinstance(filename, str | bytes | os.PathLike) else None
-
-
 def _missing(name: str) -> MissingTensorError:
     return MissingTensorError(
         f"there is no whole tensor named {name!r}; kraft.list_tensors has the names"
@@ -156,7 +152,7 @@ def read_tensor(
     with KraftFile(filename, base=base, threads=threads, memory_limit=memory_limit) as file:
         size = file.seek(0, os.SEEK_END)
         tensor = next(named_tensors(cast(IO[bytes], file), name, locate=True), None)
-        with naming(_subject(filename)):
+        with naming(quoted(filename)):
             if tensor is None:
                 raise _missing(name)
             _check_loadable(tensor, size)
@@ -208,7 +204,7 @@ def load_tensors(
     whole = np.frombuffer(content.getbuffer(), np.uint8)
     convert = _as_array if framework == "numpy" else _as_torch_tensor
     limits, loaded, copied = Resources(threads, memory_limit), dict[str, Any](), 0
-    with naming(_subject(filename)):
+    with naming(quoted(filename)):
         for tensor in named_tensors(content, locate=True):
             if (name := tensor.name) in loaded:
                 continue

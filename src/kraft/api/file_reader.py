@@ -13,7 +13,7 @@ from kraft.container.resources import Resources
 from kraft.container.seeking import Seeker
 from kraft.container.transport import FileInput
 from kraft.models.piece import Bytes
-from kraft.support.text import naming
+from kraft.support.text import naming, quoted
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -35,7 +35,7 @@ class FileReader(io.RawIOBase):
 
     def __init__(self, file: IO[bytes], name: str | None, resources: Resources) -> None:
         self._source, self._resources = FileInput(file), resources
-        self._name = name and repr(name)
+        self._name = quoted(name)
         records = read_records(self._source.read)
         blocks = decode_records(records, resources, live=not self._source.seekable)
         self._blocks: Parts | None = _placed(blocks)

@@ -21,7 +21,7 @@ from kraft.container.index import fault_at_end
 from kraft.container.transport import FileInput
 from kraft.encoder.writer import check_level
 from kraft.errors import LimitError
-from kraft.support.text import naming, size_text
+from kraft.support.text import naming, quoted, size_text
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -71,7 +71,7 @@ def _check_appendable(file: IO[bytes], name: str | None) -> None:
     fault = fault_at_end(FileInput(file))
     file.seek(0, io.SEEK_END)
     if fault:
-        with naming(name and repr(name)):
+        with naming(quoted(name)):
             raise type(fault)(f"cannot append, because {fault}")
 
 
@@ -122,7 +122,7 @@ class KraftFile(io.BufferedIOBase):
             raise TypeError(f"expected a path or a binary file, not {type(filename).__name__}")
         name = getattr(self._file, "name", None)
         name = os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else None
-        self._subject = name and repr(name)
+        self._subject = quoted(name)
         try:
             if action == "r":
                 stream = FileReader(self._file, name, resources)

@@ -15,9 +15,9 @@ from kraft.container.resources import Resources
 from kraft.container.transport import FileInput
 from kraft.errors import MissingMemberError, NotTarError
 from kraft.formats import tar
-from kraft.formats.regions import Member, Parser, Peek, events
+from kraft.formats.regions import Member, Peek, events, nothing_inside
 from kraft.formats.tar import TarMember
-from kraft.support.text import naming
+from kraft.support.text import naming, quoted
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -39,11 +39,6 @@ def read_index(archive: IO[bytes], resources: Resources) -> Iterator[TarMember] 
     return members
 
 
-def _nothing_inside(member: Member) -> Parser[int]:
-    yield from ()
-    return member.start
-
-
 def scan(content: IO[bytes], start: int = 0) -> Iterator[TarMember]:
     """The members from the header at `start` on. The caller may move in the file between them."""
     found: deque[TarMember] = deque()
@@ -51,10 +46,10 @@ def scan(content: IO[bytes], start: int = 0) -> Iterator[TarMember]:
 
     def read(peek: Peek) -> bytes:
         nonlocal position
-        content.seek(position := peek.start)
-        return content.read(peek.stop - peek.start)
+        position = peek.start
+        return peek.read(content)
 
-    for _ in events(tar.parse_stream(Member(start), _nothing_inside, contents), read):
+    for _ in events(tar.parse_stream(Member(start), nothing_inside, contents), read):
         while found:
             yield found.popleft()
     yield from found
@@ -145,9 +140,8 @@ class _Archive:
         self._stack, self._options, self._model = stack, (threads, memory_limit, base), model
         self._content: IO[bytes] | None = None
         self._limits = Resources(threads, memory_limit)
-        is_path = isinstance(source, str | bytes | os.PathLike)
-        self.name = repr(os.fsdecode(cast(str, source))) if is_path else None
-        file = self._stack.enter_context(open(cast(str, source), "rb")) if is_path else source  # noqa: PTH123, SIM115
+        self.name = quoted(source)
+        file = stack.enter_context(open(cast(str, source), "rb")) if self.name else source  # noqa: PTH123, SIM115
         self._file = cast(IO[bytes], file)
 
     def content(self) -> IO[bytes]:
@@ -202,7 +196,7 @@ def _file_named(members: Iterator[TarMember], name: str) -> TarMember:
 @within_memory
 def open_member(
     archive: "PathOrFile",
-    name: str,
+    name: str | os.PathLike[str],
     *,
     model: "ModelSource" = None,
     base: "BasePath" = None,
@@ -213,7 +207,7 @@ def open_member(
     with contextlib.ExitStack() as stack:
         opened = _Archive(archive, stack, threads, memory_limit, base, model)
         with naming(opened.name):
-            member = _file_named(opened.members(), name)
+            member = _file_named(opened.members(), os.fspath(name))
             data = MemberData(opened.content(), member)
         data.closing = stack.pop_all()
         return io.BufferedReader(data)

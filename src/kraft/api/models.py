@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from kraft.models.kmodel import KModel
-    from kraft.models.llm import model as neural
+    from kraft.models.llm import model as llm
     from kraft.training.model import Model
 
 ModelSource: TypeAlias = "Model | LanguageModel | str | os.PathLike[str] | None"
@@ -32,7 +32,7 @@ _FILE_SUFFIXES = ".kmodel", ".kft", ".safetensors", ".gguf", ".bin", ".pt", ".js
 class LanguageModel:
     """A pretrained transformer, from `load_model`. Pass it as `model=`."""
 
-    def __init__(self, model: "neural.LanguageModel") -> None:
+    def __init__(self, model: "llm.LanguageModel") -> None:
         self._model = model
 
     @property
@@ -89,7 +89,7 @@ def _is_hub_name(source: str | os.PathLike[str]) -> bool:
 
 def open_model(
     source: str | os.PathLike[str], device: str | None = None
-) -> "KModel | neural.LanguageModel":
+) -> "KModel | llm.LanguageModel":
     on_hub = _is_hub_name(source)
     if not (on_hub or (os.fspath(source) and Path(source).is_dir())):
         from kraft.models.kmodel import KModel

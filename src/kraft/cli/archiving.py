@@ -56,7 +56,7 @@ class _Entry:
     size: int
     section: tuple[Any, ...]
     place: tuple[Any, ...]
-    twins: "_Twins | None" = None
+    duplicates: "_Duplicates | None" = None
 
     @property
     def most_bytes(self) -> int:
@@ -66,7 +66,7 @@ class _Entry:
 
 
 @dataclass(slots=True)
-class _Twins:
+class _Duplicates:
     """Files that seem equal. Their chunks are compared by hash as they are written."""
 
     place: tuple[Any, ...]
@@ -153,9 +153,8 @@ class Folder:
                     self.is_public &= mode & _READABLE_FILE == _READABLE_FILE
                     extension = _EXTENSION.search(child.name)
                     kind = extension[1].lower() if extension else ""
-                    size = (
-                        0 if (inode := (status.st_dev, status.st_ino)) in inodes else status.st_size
-                    )
+                    inode = status.st_dev, status.st_ino
+                    size = 0 if inode in inodes else status.st_size
                     inodes.update([inode] * (status.st_nlink > 1))
                     yield _Entry(path, name, size, section, (_FILES, kind, steps))
                 elif not stat.S_ISDIR(mode):
@@ -226,10 +225,10 @@ class Folder:
         self._write(writer, info.tobuf(tarfile.PAX_FORMAT, "utf-8"))
         if not file:
             return
-        reach = entry.twins.last_start - planned_start if entry.twins else 0
+        reach = entry.duplicates.last_start - planned_start if entry.duplicates else 0
         for chunk in self._chunks(entry.path, file, status):
-            if entry.twins:
-                self._deduplicate(chunk, entry.twins, reach, writer)
+            if entry.duplicates:
+                self._deduplicate(chunk, entry.duplicates, reach, writer)
             self._write(writer, chunk)
         self._write(writer, bytes(-info.size % RECORD))
 
@@ -250,13 +249,13 @@ class Folder:
         elif (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
             self._display.error(f"{path}: it changed while it was read, so its copy may be unsound")
 
-    def _deduplicate(self, chunk: bytes, twins: _Twins, reach: int, writer: FrameWriter) -> None:
+    def _deduplicate(self, chunk: bytes, own: _Duplicates, reach: int, writer: FrameWriter) -> None:
         start, digest = self.written, hashlib.sha256(chunk).digest()
-        source, limit = twins.chunks.get(digest, (0, 0))
+        source, limit = own.chunks.get(digest, (0, 0))
         if source and start - source <= limit:
             writer.repeats.add_copy(start, start + len(chunk), start - source)
         elif reach:
-            twins.chunks[digest] = start, reach
+            own.chunks[digest] = start, reach
             writer.repeats.add_source(start, start + len(chunk), reach)
 
     def _write(self, writer: FrameWriter, data: bytes) -> None:
@@ -267,16 +266,16 @@ class Folder:
 def _in_order(entries: list[_Entry]) -> list[_Entry]:
     """Files of one extension adjoin, so that they share a model. Equal ones follow the first."""
     entries.sort(key=lambda each: each.section + each.place)
-    sizes, found = Counter(each.size for each in entries), dict[object, _Twins]()
+    sizes, found = Counter(each.size for each in entries), dict[object, _Duplicates]()
     for entry in entries:
         if entry.size >= _SMALLEST_DUPLICATE and sizes[entry.size] > 1 and (key := _sample(entry)):
-            entry.twins = found.setdefault(key, _Twins(entry.place, {}))
-    entries.sort(key=lambda each: each.section + (each.twins or each).place)
-    start, counts = 0, Counter(id(each.twins) for each in entries)
+            entry.duplicates = found.setdefault(key, _Duplicates(entry.place, {}))
+    entries.sort(key=lambda each: each.section + (each.duplicates or each).place)
+    start, counts = 0, Counter(id(each.duplicates) for each in entries)
     for entry in entries:
-        if entry.twins and counts[id(entry.twins)] > 1:
-            entry.twins.last_start = start + entry.most_bytes - entry.size
+        if entry.duplicates and counts[id(entry.duplicates)] > 1:
+            entry.duplicates.last_start = start + entry.most_bytes - entry.size
         else:
-            entry.twins = None
+            entry.duplicates = None
         start += entry.most_bytes
     return entries

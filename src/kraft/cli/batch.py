@@ -212,9 +212,8 @@ def _convert(
         resources = _resources_for(status, options, resources, removing=removing)
         if options.resume and _has_archive(source, file, targets):
             kept = "; --rm keeps it, since the archive was not decoded" * removing
-            (display.notice if kept else display.detail)(
-                f"{source.name}: its archive matches{kept}"
-            )
+            say = display.notice if removing else display.detail
+            say(f"{source.name}: its archive matches{kept}")
             return
         transfer = Transfer(source.name, options, display, resources, to_check=removing)
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
@@ -257,9 +256,8 @@ def _has_archive(source: Source, file: IO[bytes], targets: Targets) -> bool:
 def _report(
     source: Source, read: int, written: int, started: float, options: Options, display: Display
 ) -> None:
-    sizes = read, written
-    ratio = listing.ratio_text(*(sizes[::-1] if options.action == "compress" else sizes))
+    sizes = (written, read) if options.action == "compress" else (read, written)
     display.detail(
-        f"{source.name}: {size_text(sizes[0])} to {size_text(sizes[1])}, ratio {ratio}, "
-        f"{time.monotonic() - started:.1f} s"
+        f"{source.name}: {size_text(read)} to {size_text(written)}, "
+        f"ratio {listing.ratio_text(*sizes)}, {time.monotonic() - started:.1f} s"
     )

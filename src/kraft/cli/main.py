@@ -1,7 +1,6 @@
 """Start the command, and end it at once on a signal."""
 
 import gc
-import itertools
 import os
 import signal
 import sys
@@ -10,7 +9,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from kraft.cli.display import Display
-from kraft.cli.options import parse
+from kraft.cli.options import STANDARD_STREAM, parse
 from kraft.errors import KraftError
 
 _STOP_SIGNALS = [
@@ -24,10 +23,8 @@ _TICKS_OF_IMPORTS = 5
 def main() -> NoReturn:
     """The command `kraft`."""
     options = parse(sys.argv[1:])
-    piped = (options.stdout or "-" in options.files) and options.action not in (
-        "explain",
-        "compile",
-    )
+    streams = options.stdout or STANDARD_STREAM in options.files
+    piped = streams and options.action not in ("explain", "compile")
     display = Display(options.verbosity, data_on_terminal=piped and os.isatty(1))
 
     def job() -> None:
@@ -51,12 +48,14 @@ def supervise(job: Callable[[], None], display: Display) -> NoReturn:
     worker = threading.Thread(target=_work, args=(job, display, stops), daemon=True)
     gc.disable()
     worker.start()
-    for tick in itertools.takewhile(lambda _: worker.is_alive() and not stops, itertools.count()):
-        if tick == _TICKS_OF_IMPORTS:
+    ticks = 0
+    while worker.is_alive() and not stops:
+        if ticks == _TICKS_OF_IMPORTS:
             gc.freeze()
             gc.enable()
         display.draw()
         worker.join(_SECONDS_PER_TICK)
+        ticks += 1
     outputs.discard_unfinished()
     display.close()
     if stops:

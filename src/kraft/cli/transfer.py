@@ -124,14 +124,9 @@ class Transfer:
         self, feed: Callable[[FrameWriter], None], sink: Sink, earlier: EarlierRun | None
     ) -> None:
         """Make a frame of what `feed` writes."""
-        settings, level, advance = (
-            _lossy_settings(self._options),
-            self._options.level,
-            self._display.advance,
-        )
-        writer = FrameWriter(
-            self._counting(sink), level, self._resources, advance, settings, earlier=earlier
-        )
+        settings, advance = _lossy_settings(self._options), self._display.advance
+        level, sink = self._options.level, self._counting(sink)
+        writer = FrameWriter(sink, level, self._resources, advance, settings, earlier=earlier)
         try:
             feed(writer)
             writer.finish()
@@ -142,8 +137,7 @@ class Transfer:
         if earlier:
             self._report_resuming(earlier)
         if self._resources.base.files and not writer.uses_base:
-            left_out = "the base saves under 1%, so it is left out; restoring does not need it"
-            self._display.notice(f"{self._name}: {left_out}")
+            self._notice("the base saves under 1%, so it is left out; restoring does not need it")
         if settings:
             _report_losses(settings, self._name, self._display)
 
@@ -151,11 +145,12 @@ class Transfer:
         self.written_size += earlier.kept
         done = size_text(earlier.reused)
         if earlier.is_stale:
-            self._display.notice(
-                f"{self._name}: it has changed, so it was compressed anew from {done} on"
-            )
+            self._notice(f"it has changed, so it was compressed anew from {done} on")
         elif earlier.reused:
-            self._display.notice(f"{self._name}: resumed after {done}")
+            self._notice(f"resumed after {done}")
+
+    def _notice(self, message: str) -> None:
+        self._display.notice(f"{self._name}: {message}")
 
     def _decompress(self, read: Read, sink: Sink, *, live: bool = False) -> None:
         records = map(self._note_lossy, read_records(read))

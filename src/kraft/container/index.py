@@ -75,9 +75,9 @@ class BlockMap:
 
     def reading(self, source: FileInput) -> "BlockMap":
         """The same map, for another opening of the file."""
-        twin = copy.copy(self)
-        twin._source = source
-        return twin
+        other = copy.copy(self)
+        other._source = source
+        return other
 
     def locate(self, start: int) -> int:
         """The number of the block that holds byte `start` of the data."""

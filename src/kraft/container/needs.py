@@ -80,9 +80,8 @@ def needs_of(source: FileInput, blocks: BlockMap) -> Needs:
     needs = Needs()
     for entry in blocks.entries:
         with contextlib.suppress(KraftError):
-            _note_blocks(
-                needs, _SkimmedFields(source, entry.offset, entry.offset + entry.length), 0
-            )
+            record = _SkimmedFields(source, entry.offset, entry.offset + entry.length)
+            _note_blocks(needs, record, 0)
     return needs
 
 

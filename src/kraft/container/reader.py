@@ -38,9 +38,8 @@ class DecodedBlock:
         """The block's bytes, not yet verified."""
         if not len(self.matches):
             return self.literals
-        return assemble(
-            self.literals, self.matches, self.stored.head.position, self.stored.with_base(fill)
-        )
+        position = self.stored.head.position
+        return assemble(self.literals, self.matches, position, self.stored.with_base(fill))
 
 
 class BlockDecoder:

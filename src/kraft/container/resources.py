@@ -65,9 +65,9 @@ class Resources:
         return NO_BASE
 
     def with_model(self, model: "OutsideModel | None") -> "Resources":
-        twin = copy.copy(self)
-        twin.model = model
-        return twin
+        other = copy.copy(self)
+        other.model = model
+        return other
 
     def base_file(self, status: os.stat_result) -> Path | None:
         """The file of the base or its chain that has `status`, under any name."""

@@ -70,7 +70,7 @@ def _scan(source: FileInput) -> Iterator[Found | None]:
     """Each record with a sound head, and None for each stretch of other bytes."""
     size, offset, lost = source.size(), 0, False
     # Heads that each claim the rest of the file must not make the search quadratic.
-    patience = 8 * size
+    rereadable = 8 * size
     while offset < size:
         if head := _head_at(source, offset):
             end = offset + head.record_length
@@ -78,12 +78,12 @@ def _scan(source: FileInput) -> Iterator[Found | None]:
                 found = Found(offset, head, read_body(source.read, head).tag, intact=True)
             except KraftError:
                 found = Found(offset, head, head.tag, intact=False)
-                patience -= min(end, size) - offset
+                rereadable -= min(end, size) - offset
             yield found
             lost = False
             end = end if head.kind == Kind.BLOCK else after_zeros(source, end)
             # After a damaged body the length still holds, unless bytes were dropped or inserted.
-            if found.intact or end == size or patience < 0 or _head_at(source, end):
+            if found.intact or end == size or rereadable < 0 or _head_at(source, end):
                 offset = end
                 continue
         if not lost:

@@ -167,10 +167,9 @@ class Seeker:
             _trace_within(need, matches[~is_far])
             wanted, in_literals = _wanted_among(need, far := matches[is_far])
             copies = as_copies(far[wanted], entry.position)
+            frame_start = entry.start - entry.position
             for start, stop, origin in rows(copies[copies[:, 2] >= 0]):  # The base is at hand.
-                source = self._want(
-                    needs, entry.start - entry.position + origin, need[start:stop], known
-                )
+                source = self._want(needs, frame_start + origin, need[start:stop], known)
                 readers.setdefault(source, entry.position)
             plan.append((number, in_literals))
         return plan[:0:-1]

@@ -9,7 +9,7 @@ from kraft.container.attributes import Attribute, pack_attributes
 from kraft.container.matches import MAX_MATCHES, pack_table
 from kraft.container.records import Buffer, checksum
 from kraft.encoder.levels import Level
-from kraft.encoder.regions import encode_regions, separate
+from kraft.encoder.regions import encode_regions, left_by
 from kraft.formats.bases import Base
 from kraft.formats.regions import Job, Region
 from kraft.models.lz77 import Matches, take_literals
@@ -97,8 +97,8 @@ def encode_block(
     attributes = {Attribute.KEEP: varints(block.keep)} if block.keep else {}
     if block.lossy:
         attributes[Attribute.LOSSY] = b""
-    literals, progress = data, job.progress
-    matches, regions = separate(matches[:MAX_MATCHES], block.regions)
+    literals, progress, matches = data, job.progress, matches[:MAX_MATCHES]
+    regions = left_by(matches, block.regions)
     if len(matches):
         if (matches[:, 2] - matches[:, 0]).max() > position:
             attributes[Attribute.BASE] = varints(base.identity.size) + base.identity.digest

@@ -21,7 +21,8 @@ class Embedder:
 
     def __init__(self, model: OutsideModel | None) -> None:
         self._file = embeddable_file(model)
-        self._id = bytes.fromhex(model.id if model else "")
+        assert model
+        self._id = bytes.fromhex(model.id)
         self._usual: list[EncodedBlock] = []
         self._modelled: list[EncodedBlock] = []
         self._gain = self._held = 0

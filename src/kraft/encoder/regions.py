@@ -84,20 +84,20 @@ def _shortened(region: Region, matches: Matches, matched: int) -> Region | None:
     return None if size % region.unit or (inner % region.unit).any() else region.shortened(size)
 
 
-def separate(matches: Matches, regions: list[Region]) -> tuple[Matches, list[Region]]:
-    """The matches, and what they leave of the regions, counted from the start of the literals.
+def left_by(matches: Matches, regions: list[Region]) -> list[Region]:
+    """What the matches leave of the regions, counted from the start of the literals.
 
     A region that has matches is given up, unless they leave whole numbers.
     """
     if not len(matches) or not regions:
-        return matches, regions
+        return regions
     left = (
         _shortened(each, matches, matched) if matched else each
         for each, matched in zip(regions, _matched_in(matches, regions), strict=True)
     )
     kept = [each for each in left if each]
     before = _matched_before(matches, [each.start for each in kept])
-    return matches, moved(kept, (-before).tolist())
+    return moved(kept, (-before).tolist())
 
 
 def _shortest(
@@ -112,11 +112,8 @@ def _shortest(
         return placed(plain(values, silenced(job.progress)), piece.spans)
     from kraft.encoder.rivals import shortest
 
-    own = (
-        Piece(piece.codec, [(0, size)], piece.payload)
-        if coded < size
-        else stored(values, [(0, size)])
-    )
+    whole = [(0, size)]
+    own = Piece(piece.codec, whole, piece.payload) if coded < size else stored(values, whole)
     best = shortest(own, values, first, job, level, plain)
     return [piece] if best[0].payload is piece.payload else placed(best, piece.spans)
 
@@ -163,10 +160,8 @@ def _as_images(
     """One piece of the model of images, unless the regions' own models do better."""
     assert job.images
     quiet = dataclasses.replace(job, progress=silenced(job.progress))
-    usual, chosen = (
-        _by_own_models(data, regions, quiet, level, plain),
-        np.zeros(len(data), np.bool_),
-    )
+    usual = _by_own_models(data, regions, quiet, level, plain)
+    chosen = np.zeros(len(data), np.bool_)
     for region in regions:
         chosen[region.start : region.stop] = True
     spans = runs(chosen)
@@ -179,9 +174,8 @@ def encode_regions(
     data: Bytes, regions: list[Region], job: Job, level: Level, plain: EncodePieces
 ) -> list[Piece]:
     """Pieces whose spans cover `data` exactly once."""
-    pieces = _by_own_models(
-        data, [x for x in regions if not _fits_images(x, job)], job, level, plain
-    )
+    others = [each for each in regions if not _fits_images(each, job)]
+    pieces = _by_own_models(data, others, job, level, plain)
     if images := [each for each in regions if _fits_images(each, job)]:
         pieces += _as_images(data, images, job, level, plain)
     if not (gaps := gaps_between(pieces, len(data))):

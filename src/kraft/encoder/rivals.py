@@ -126,41 +126,41 @@ def _tried(
     return min(best, pieces if sample is values else rival(values), key=coded_size)
 
 
+def _may_lose(piece: Piece, values: Bytes, region: Numbers) -> bool:
+    # Beside the array model there is time for more windows, and repeats meet as their square.
+    windows = _WINDOWS_OF_BYTES if region.unit == 1 else _ARRAY_WINDOWS
+    size = len(piece.payload)
+    shares = measure(values, region, size, windows * (piece.codec == Codec.ARRAY))
+    return not shares or _leaves_room(shares, piece.codec, region.unit, 8 * size / len(values))
+
+
+def _quick_size(glance: Bytes, in_threes: bool, progress: Progress) -> int:
+    """By quick LZ77. Only deflate sees bytes recur `in_threes`."""
+    size = len(zstd.encode(glance, _QUICK_LEVEL, progress))
+    return min(size, len(zlib.compress(glance.data, 1))) if in_threes else size
+
+
 def shortest(
     piece: Piece, values: Bytes, region: Numbers, job: Job, level: Level, plain: EncodePieces
 ) -> list[Piece]:
     """`piece`, which holds all of `values`, or shorter ones. `region` is the first among them."""
-    best, size = [piece], len(piece.payload)
     # The pixel model is so slow that a look at all of its bytes costs nothing beside it.
-    pixels = region.sees_repeats
-    # Beside the array model there is time for more windows, and repeats meet as their square.
-    fewest = (piece.codec == Codec.ARRAY) * (
-        _WINDOWS_OF_BYTES if region.unit == 1 else _ARRAY_WINDOWS
-    )
-    shares = None if pixels else measure(values, region, size, fewest)
-    if shares and not _leaves_room(shares, piece.codec, region.unit, 8 * size / len(values)):
+    best, pixels = [piece], region.sees_repeats
+    if not pixels and not _may_lose(piece, values, region):
         return best
     job = dataclasses.replace(job, progress=silenced(job.progress))
-    sample = (
-        values[len(values) // 3 :][:_SAMPLE]
-        if pixels and len(values) > 2 * _SAMPLE
-        else _sample(values, region, _SAMPLE)
-    )
+    if pixels and len(values) > 2 * _SAMPLE:
+        sample = values[len(values) // 3 :][:_SAMPLE]
+    else:
+        sample = _sample(values, region, _SAMPLE)
     if piece.codec != Codec.ARRAY and not pixels:
-        best = _tried(
-            best,
-            [functools.partial(_as_array, region, job.level, job.progress)],
-            values,
-            sample,
-            _ARRAY_MARGIN,
-        )
+        as_array = functools.partial(_as_array, region, job.level, job.progress)
+        best = _tried(best, [as_array], values, sample, _ARRAY_MARGIN)
     in_runs = coded_size(best) * _RUNS < len(values)
     glance_size = min(max(len(values) // _GLANCE_SHARE, _SMALLEST_GLANCE), _SAMPLE)
     glance = values if pixels or in_runs else _sample(values, region, glance_size)
-    quick: float = len(zstd.encode(glance, _QUICK_LEVEL, job.progress))
-    if region.unit == 1 and not (pixels or in_runs):  # Only deflate sees bytes recur in threes.
-        quick = min(quick, len(zlib.compress(glance.data, 1)))
-    quick *= len(values) / len(glance)
+    scale, in_threes = len(values) / len(glance), region.unit == 1 and not (pixels or in_runs)
+    quick = scale * _quick_size(glance, in_threes, job.progress)
     if in_runs and not pixels and quick <= _HOPELESS_IN_RUNS * coded_size(best):
         # The array model's samples miss the few ends of runs, so it codes several plans in full.
         best = min(best, _as_array(region, _CAREFUL_LEVEL, job.progress, values), key=coded_size)
@@ -168,7 +168,7 @@ def shortest(
         return best
     if piece.codec == Codec.ARRAY and len(glance) < len(values):
         # The glance may be calmer than the rest, as the tail of a sound is.
-        own = len(region.as_array(glance, _QUICK_LEVEL, job.progress)) * len(values) / len(glance)
+        own = scale * len(region.as_array(glance, _QUICK_LEVEL, job.progress))
         if quick > _HOPELESS * own:
             return best
     rivals: list[Rival] = [lambda values: plain(values, job.progress)]

@@ -59,7 +59,7 @@ class _BlockCoder:
     It does not refer back to the writer, which so lets go of the caller's data once it is dropped.
     """
 
-    number: int
+    level_number: int
     resources: Resources
     progress: Progress
     pool: OrderedPool[_Coded]
@@ -69,7 +69,7 @@ class _BlockCoder:
 
     @property
     def level(self) -> Level:
-        return LEVELS[self.number]
+        return LEVELS[self.level_number]
 
     @property
     def job(self) -> Job:
@@ -107,9 +107,8 @@ class _BlockCoder:
         if not self.embedder:
             return Forms(usual := self._encode(block, matches), usual)
         resources, quiet = self.resources.with_model(None), silenced(self.progress)
-        usual = dataclasses.replace(self, resources=resources, progress=quiet)._encode(
-            block, matches
-        )
+        without_model = dataclasses.replace(self, resources=resources, progress=quiet)
+        usual = without_model._encode(block, matches)
         if self.embedder.may_pay(usual, alone=only):
             return Forms(usual, self._encode(block, matches))
         self.report(len(block.data))
@@ -130,7 +129,8 @@ class _BlockCoder:
     def _nest(self, data: Bytes, parser: Parser[int], held: int, progress: Progress) -> bytes:
         parts: list[Buffer] = []
         with self.resources.lent(held) as inner:
-            FrameWriter(parts.append, self.number, inner, progress, parser=parser).finish(data.data)
+            writer = FrameWriter(parts.append, self.level_number, inner, progress, parser=parser)
+            writer.finish(data.data)
         return b"".join(parts)
 
 
@@ -291,7 +291,7 @@ class FrameWriter:
         memory += resources.model.memory(size) if resources.model else 0
         undecided = bool(self._embedder) + bool(resources.base.files)
         held = self._finder.memory + (0 if self._only_block else undecided * (HELD_BYTES + size))
-        job = f"level {self._coder.number}"
+        job = f"level {self._coder.level_number}"
         resources.require(memory + held, job, "raise the limit or choose a lower level")
         budget = resources.thread_budget - held
         # No finished block waits behind a slow one, so a kill costs one block for each thread.

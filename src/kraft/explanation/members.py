@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from kraft.formats.recognise import SIGNATURE_BYTES, format_of, parser_for
-from kraft.formats.regions import Member, Named, Parser, events
+from kraft.formats.regions import Member, Named, events, nothing_inside
 from kraft.models.piece import Bytes
 from kraft.models.spans import Span
 
@@ -13,16 +13,11 @@ MAX_MEMBERS = 1 << 16
 _LONGEST_NAME = 200
 
 
-def _skip(member: Member) -> Parser[int]:
-    yield from ()
-    return member.start
-
-
 def find_members(data: Bytes, offset: int = 0) -> list[Named]:
     """In order and apart, as the parser of the format names them. `data` starts at `offset`."""
     if (kind := format_of(data[:SIGNATURE_BYTES].tobytes())) is None:
         return []
-    parser = parser_for(kind)(Member(0, len(data)), _skip)
+    parser = parser_for(kind)(Member(0, len(data)), nothing_inside)
     met = events(parser, lambda peek: data[peek.start : peek.stop].tobytes())
     named = (each for each in met if isinstance(each, Named) and each.start < each.stop)
     # A tensor is named before the zip member that holds it, and takes its place.

@@ -22,17 +22,9 @@ _DEEPEST = 4
 _PICKLE = re.compile(r"(?P<root>(.*/)?)(?P<stem>data|constants)\.pkl")
 
 
-def _reader(file: IO[bytes]) -> Callable[[Peek], bytes]:
-    def read(peek: Peek) -> bytes:
-        file.seek(peek.start)
-        return file.read(peek.stop - peek.start)
-
-    return read
-
-
 def _tensors(parser: Parser[int], file: IO[bytes]) -> Iterator[Tensor]:
-    slabs = (event for event in events(parser, _reader(file)) if isinstance(event, Slab))
-    return (slab.tensor for slab in slabs if not slab.offset)
+    found = events(parser, lambda peek: peek.read(file))
+    return (each.tensor for each in found if isinstance(each, Slab) and not each.offset)
 
 
 def _format(file: IO[bytes]) -> str | None:
@@ -54,7 +46,7 @@ class _Window(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         start = min(self._member.start + self._position, self._member.stop)
         stop = self._member.stop if size < 0 else min(start + size, self._member.stop)
-        self._position += len(data := _reader(self._file)(Peek(start, stop)))
+        self._position += len(data := Peek(start, stop).read(self._file))
         return data
 
 
@@ -67,7 +59,7 @@ def _directory(file: IO[bytes], archive: Member) -> list[tuple[str, Callable[[],
 
     def locate(info: zipfile.ZipInfo) -> Member | None:
         header = zips.read_entry(archive, archive.start + info.header_offset)
-        if not (entry := result_of(header, _reader(file))):
+        if not (entry := result_of(header, lambda peek: peek.read(file))):
             return None
         start = entry.content.start
         return archive.inner(start, start + info.compress_size, info.filename)

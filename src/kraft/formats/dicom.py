@@ -35,11 +35,8 @@ def _pixels(
 ) -> Parser[int]:
     """Frames are one tall image, unless each has planes."""
     numbers = {tag: struct.unpack(f"{order}H", x)[0] for tag, x in values.items() if len(x) == 2}
-    channels, width, bits = (
-        numbers.get(_SAMPLES, 1),
-        numbers.get(_COLUMNS, 0),
-        numbers.get(_BITS, 0),
-    )
+    channels, width = numbers.get(_SAMPLES, 1), numbers.get(_COLUMNS, 0)
+    bits = numbers.get(_BITS, 0)
     if _HALF_CHROMA in values.get(_COLOURS, b""):  # Two pixels share their two samples of colour.
         channels, width = 4, width // 2
     rows, planar = size // row_bytes(width, channels, bits), bool(numbers.get(_PLANAR))

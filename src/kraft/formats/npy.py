@@ -107,15 +107,11 @@ def parse(member: Member, recognise: Recogniser) -> Parser[int]:
         return member.start
     start = yield from member.peek(member.start, length)
     tensor = read_header(start, member.name.removesuffix(".npy"), member.start)
-    if (
-        not tensor
-        or tensor.stop > member.stop
-        or np.dtype(tensor.numpy_type).itemsize > LARGEST_PART
-    ):
+    if not tensor or tensor.stop > member.stop:
         return member.start
-    position = tensor.start
-    yield Header(member.start, position)
-    width = np.dtype(tensor.numpy_type).itemsize
+    if (width := np.dtype(tensor.numpy_type).itemsize) > LARGEST_PART:
+        return member.start
+    yield Header(member.start, position := tensor.start)
     parts = cut_evenly(tensor.stored_shape, LARGEST_PART // width) if tensor.size else [(0, (0,))]
     for _first, shape in parts:
         size, offset = math.prod(shape) * width, position - tensor.start

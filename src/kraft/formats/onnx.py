@@ -71,9 +71,7 @@ def _fields(data: bytes, origin: int) -> Iterator[_Field]:
 def _read_tensor(data: bytes, origin: int) -> Tensor | None:
     shape, dtype, name, values = list[int](), "-", b"", None
     for field in itertools.islice(_fields(data, origin), _MOST_TENSOR_FIELDS):
-        body = data[
-            field.start - origin : min(field.stop - origin, field.start - origin + _TENSOR_HEAD)
-        ]
+        body = data[field.start - origin : min(field.stop, field.start + _TENSOR_HEAD) - origin]
         if field.number == _DIMS:
             shape += _packed(body) if body else [field.value]
         elif field.number == _DATA_TYPE:

@@ -21,8 +21,6 @@ NO_PIXEL_MODEL = -1
 """The effort at which pixels go to the array model, which decodes far faster."""
 # A strip is a task for a thread, and each learns anew.
 _STRIP_BYTES = 8 << 20
-_MOST_ABREAST = 64
-"""A record has at most so many fields."""
 _MODEL_MEMORY = 64 << 20
 _SAMPLES = {
     "|b1": Sample.U8,
@@ -180,18 +178,17 @@ def _tiled(start: int, tall: Layout, tile_height: int, across: int) -> Iterator[
     """
     row = tall.size // tall.height
     tile = row * tile_height
-    across = min(across, _MOST_ABREAST, _STRIP_BYTES // tile)
+    across = min(across, fields.MAX_FIELDS, _STRIP_BYTES // tile)
     bands = tall.size // (across * tile) if across > 1 else 0
     steps = ([tile] * across, False), ([row] * across, True)
     count = -(-bands * across * tile // _STRIP_BYTES)
     for index in range(count):
         top, bottom = bands * index // count, bands * (index + 1) // count
-        own = dataclasses.replace(
-            tall, height=(bottom - top) * tile_height, width=across * tall.width
-        )
+        height = (bottom - top) * tile_height
+        own = dataclasses.replace(tall, height=height, width=across * tall.width)
         yield _Scattered(start, start := start + own.size, own, steps)
-    rest = tall.height - bands * across * tile_height
-    yield from strips(start, dataclasses.replace(tall, height=rest)) if rest else ()
+    if rest := tall.height - bands * across * tile_height:
+        yield from strips(start, dataclasses.replace(tall, height=rest))
 
 
 def image(
@@ -215,9 +212,7 @@ def image(
     height, width, channels = shape
     if planar and channels > 1:
         size = height * width * channels * bits // 8
-        layout = (
-            layout_of(np.dtype(f"{letters[0]}u{bits // 8}"), shape) if bits in (8, 16) else None
-        )
+        layout = bits in (8, 16) and layout_of(np.dtype(f"{letters[0]}u{bits // 8}"), shape)
         if layout and 0 < size <= min(LONGEST, member.stop - start):
             yield _Scattered(start, start + size, layout, (([bits // 8] * channels, True),))
             return start + size

@@ -8,7 +8,7 @@ It also yields a `Named` for each member, in any order.
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import IO, Any, ClassVar, NamedTuple, Self, TypeVar
 
 from kraft.formats.tensors import Tensor
 from kraft.models.piece import Bytes, ImageCoder, Piece, Progress
@@ -91,6 +91,10 @@ class Peek:
     start: int
     stop: int
 
+    def read(self, file: IO[bytes]) -> bytes:
+        file.seek(self.start)
+        return file.read(self.stop - self.start)
+
 
 class Glance(Peek):
     """A peek that never moves a block's end: it gets a view, which stops there at the latest."""
@@ -169,6 +173,12 @@ class Member:
 
 Recogniser = Callable[[Member], Parser[int]]
 """Parses any file. Returns the position after the last byte that it has accounted for."""
+
+
+def nothing_inside(member: Member) -> Parser[int]:
+    """The `Recogniser` for a caller that wants only the members of the outermost file."""
+    yield from ()
+    return member.start
 
 
 @dataclass

@@ -32,16 +32,11 @@ def _signatures(end_mark: bytes) -> tuple[int, ...]:
 
 def _zlib(member: Member, recognise: Recogniser, method: int, chunk: int) -> Parser[int]:
     """RFC 1950. `method` is its first byte, and `chunk` a length that may precede it."""
-    chunks = (
-        deflated.Chunks(chunk, chunk - _ZLIB_HEADER_BYTES)
-        if chunk in _CHUNK_LENGTHS
-        else deflated.Chunks()
-    )
+    start, chunks = member.start + _ZLIB_HEADER_BYTES, deflated.Chunks()
+    if chunk in _CHUNK_LENGTHS:
+        chunks = deflated.Chunks(chunk, chunk - _ZLIB_HEADER_BYTES)
     wrapper = deflated.Wrapper(Check.ZLIB, True, 256 << (method >> 4), chunks)
-    end, _ = yield from deflated.parse(
-        member.at(member.start + _ZLIB_HEADER_BYTES), recognise, wrapper
-    )
-    return end
+    return (yield from deflated.parse(member.at(start), recognise, wrapper))[0]
 
 
 def _file(member: Member, recognise: Recogniser) -> Parser[int]:

@@ -62,9 +62,8 @@ class Sound(Numbers):
             if job.level in sound.PREDICTORS and frame.kind != "f":
                 column = Column.of(frame.order, frame.kind, frame.width, frame.channels)
                 adaptive = sound.encode(values, column, job.level, job.progress)
-                payload = min(
-                    adaptive, each.as_array(values, _ORDINARY_LEVEL, job.progress), key=len
-                )
+                ordinary = each.as_array(values, _ORDINARY_LEVEL, job.progress)
+                payload = min(adaptive, ordinary, key=len)
             else:
                 payload = each.as_array(values, job.level, job.progress)
             yield Piece(Codec.ARRAY, [(each.start, each.stop)], payload)

@@ -130,9 +130,8 @@ def parse(member: Member, recognise: Recogniser, contents: Contents | None = Non
     while is_tar_header(header := (yield from member.peek(position, RECORD))):
         kind, size = header[_KIND], _number(header[_SIZE])
         extends = kind in (_PAX, _LONG_NAME, _LONG_LINK)
-        size = (
-            0 if kind in _WITHOUT_DATA else size if extends else _pax_number(given, b"size", size)
-        )
+        if not extends:
+            size = 0 if kind in _WITHOUT_DATA else _pax_number(given, b"size", size)
         if size is None or size < 0:
             return position
         start = yield from _after_extents(member, header, position + RECORD)

@@ -19,7 +19,7 @@ from kraft.models.spans import Span
 from kraft.models.table import Context, Family, StoredPiece, StoredPieces, pack_pieces
 from kraft.support.wire import Fields, varints
 
-_MAX_FIELDS = 64
+MAX_FIELDS = 64
 
 
 def spans_of(size: int, widths: Sequence[int]) -> list[Span]:
@@ -55,15 +55,12 @@ def pack(widths: Sequence[int], pieces: list[Piece], *, woven: bool = False) -> 
 def _read(piece: StoredPiece) -> tuple[bool, list[int], StoredPieces]:
     fields, size = Fields(piece.payload), piece.size
     woven = bool(fields.choice("order of fields", range(2)))
-    count = fields.number("number of fields", 2, _MAX_FIELDS)
+    count = fields.number("number of fields", 2, MAX_FIELDS)
     widths = [fields.number("width of a field", 1, size) for _ in range(count)]
     if size % sum(widths):
         raise CorruptError(f"a piece of {size} bytes does not hold whole records")
-    return (
-        woven,
-        widths,
-        piece.nested(fields, fields.number("number of pieces", 1, MAX_PIECES), size),
-    )
+    pieces = fields.number("number of pieces", 1, MAX_PIECES)
+    return woven, widths, piece.nested(fields, pieces, size)
 
 
 def _decode(piece: StoredPiece, context: Context) -> Bytes:

@@ -1,6 +1,7 @@
 """Text for people: names that come from users and their files, and sizes."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 
 from kraft.errors import KraftError
@@ -19,6 +20,11 @@ def size_text(size: float) -> str:
         return f"{size:.0f} B"
     power = min((int(size).bit_length() - 1) // 10, 6)
     return f"{size / 1024**power:.1f} {' KMGTPE'[power]}iB"
+
+
+def quoted(file: object) -> str | None:
+    """A path as an error names it, or None for anything else, such as an open file."""
+    return repr(os.fsdecode(file)) if isinstance(file, str | bytes | os.PathLike) else None
 
 
 @contextlib.contextmanager

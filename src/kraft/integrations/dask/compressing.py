@@ -20,7 +20,7 @@ from kraft.container.transport import FileInput
 from kraft.encoder.regions import moved
 from kraft.encoder.writer import FrameWriter, allowance_at, check_level
 from kraft.formats.recognise import SIGNATURE_BYTES, format_of, recognise
-from kraft.formats.regions import Member, Parser, Peek, Region, events
+from kraft.formats.regions import Member, Parser, Region, events
 from kraft.integrations.dask.files import File, UrlPath, block_bytes, find_files
 from kraft.support.permissions import Permissions
 
@@ -35,12 +35,8 @@ def _plan(source: File, blocksize: int, level: int) -> list[tuple[int, int, list
     with source.open() as file:
         if not format_of(file.read(SIGNATURE_BYTES)):
             return [(at, min(blocksize, size - at), None) for at in range(0, size, blocksize)]
-
-        def read(peek: Peek) -> bytes:
-            file.seek(peek.start)
-            return file.read(peek.stop - peek.start)
-
-        found = events(recognise(Member(0, size, allowance=allowance_at(level))), read)
+        parser = recognise(Member(0, size, allowance=allowance_at(level)))
+        found = events(parser, lambda peek: peek.read(file))
         regions = [each for each in found if isinstance(each, Region) and each.stop <= size]
     parts, start, first = list[tuple[int, int, list[Region] | None]](), 0, 0
     while start < size:

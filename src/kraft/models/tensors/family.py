@@ -24,11 +24,7 @@ _MODELS = {
 }
 
 
-def decode_into(data: Bytes, codec: int, payload: memoryview, base: BaseTensors) -> None:
-    _read_into(data, codec, Fields(payload.toreadonly()), base)
-
-
-def _read_into(data: Bytes, codec: int, fields: Fields, base: BaseTensors) -> None:
+def decode_into(data: Bytes, codec: int, fields: Fields, base: BaseTensors) -> None:
     if codec == Codec.TENSOR_DELTA:
         deltas.decode(fields, data, base)
     else:
@@ -37,9 +33,9 @@ def _read_into(data: Bytes, codec: int, fields: Fields, base: BaseTensors) -> No
         raise CorruptError("spare bytes follow a tensor")
 
 
-def decoding_memory(codec: int, size: int) -> int:
+def _memory(piece: StoredPiece) -> int:
     """The planes, or else a word, a base, a scale, a token and a table's index for each element."""
-    return (2 if codec == Codec.TENSOR_PLANES else 16) * size + TABLE_MEMORY
+    return (2 if piece.codec == Codec.TENSOR_PLANES else 16) * piece.size + TABLE_MEMORY
 
 
 def _type_of(element: Element) -> str:
@@ -52,7 +48,7 @@ def _type_of(element: Element) -> str:
 
 def _decode(piece: StoredPiece, context: Context) -> Bytes:
     out = np.empty(piece.size, np.uint8) if context.out is None else context.out
-    decode_into(out, piece.codec, piece.payload, context.base)
+    decode_into(out, piece.codec, Fields(piece.payload.toreadonly()), context.base)
     context.progress(len(out))
     return out
 
@@ -70,12 +66,12 @@ class _PlaneTally(Tally):
 
 
 def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:
-    """For the lossless models."""
+    """`explain` never writes a lossy tensor."""
     element = Element.read(Fields(piece.payload))
     tally = _PlaneTally(piece.payload, piece.size // element.width)
-    _read_into(np.empty(piece.size, np.uint8), piece.codec, tally, context.base)
+    decode_into(np.empty(piece.size, np.uint8), piece.codec, tally, context.base)
     context.progress(piece.size)
     return Costs(_MODELS[Codec(piece.codec)], _type_of(element), len(piece.payload) - tally.coded)
 
 
-FAMILY = Family(_decode, lambda piece: decoding_memory(piece.codec, piece.size), _costs)
+FAMILY = Family(_decode, _memory, _costs)

@@ -57,13 +57,10 @@ def _describe(
     own = extent.bounds + record
     note = b"".join([varints(stream.check, len(own)), own, *insertions])
     try:
-        return (
-            (content, note)
-            if _restore(content, Fields(note), len(data), progress) == data
-            else None
-        )
+        restored = _restore(content, Fields(note), len(data), progress)
     except CorruptError:
         return None
+    return (content, note) if restored == data else None
 
 
 def _split(

@@ -32,15 +32,12 @@ class Extent(NamedTuple):
     @property
     def bounds(self) -> bytes:
         """How a note starts: what `completed` adds to the stream."""
-        return varints(
-            2 * (len(self.history) + _STORED_HEADER.size * bool(self.history)) + self.goes_on
-        )
+        ahead = _STORED_HEADER.size + len(self.history) if self.history else 0
+        return varints(2 * ahead + self.goes_on)
 
 
 def completed(part: bytes | memoryview, history: bytes, goes_on: bool) -> Bytes:
-    first = (
-        _STORED_HEADER.pack(0, len(history), ~len(history) & 0xFFFF) + history if history else b""
-    )
+    first = history and _STORED_HEADER.pack(0, len(history), ~len(history) & 0xFFFF) + history
     return np.frombuffer(b"".join([first, part, LAST_BLOCK * goes_on]), np.uint8)
 
 

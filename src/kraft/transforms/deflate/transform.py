@@ -10,13 +10,10 @@ from kraft.transforms.transform import Transform
 
 def _split(data: Bytes, extent: Extent, progress: Progress) -> tuple[Bytes, bytes] | None:
     stream = completed(data.data, extent.history, extent.goes_on)
-    content, _ = reconstruction.inflate(stream, extent.content_size) or (None, 0)
-    if (
-        content is None
-        or (record := reconstruction.describe(stream, content, extent.window, progress)) is None
-    ):
+    if not (inflated := reconstruction.inflate(stream, extent.content_size)):
         return None
-    return content, extent.bounds + record
+    record = reconstruction.describe(stream, inflated[0], extent.window, progress)
+    return None if record is None else (inflated[0], extent.bounds + record)
 
 
 def _join(content: Bytes, note: Fields, most: int, progress: Progress) -> Bytes:

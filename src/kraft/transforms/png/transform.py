@@ -1,5 +1,6 @@
 """A PNG file's chunks and zlib wrapper, taken apart and put together."""
 
+import functools
 import struct
 import zlib
 from collections.abc import Callable, Iterator
@@ -144,12 +145,8 @@ def _rebuild(
 def _join_file(content: Bytes, note: Fields, most: int, progress: Progress) -> Bytes:
     from kraft.transforms.deflate import reconstruction
 
-    return _rebuild(
-        content,
-        note,
-        most,
-        lambda rows, record: reconstruction.rebuild(rows, record, most, progress),
-    )
+    deflate = functools.partial(reconstruction.rebuild, most=most, progress=progress)
+    return _rebuild(content, note, most, deflate)
 
 
 TRANSFORM = Transform("PNG", "file", _split_file, _join_file, holds_files=False)

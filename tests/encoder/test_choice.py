@@ -206,6 +206,12 @@ def test_a_tar_of_small_files_is_about_as_small_as_they_are_alone():
     assert len(kraft.compress(tar_of(members))) < 1.08 * alone
 
 
+def test_short_texts_in_a_tar_share_the_model_of_long_ones():
+    text = samples.markup(130_000)
+    short = [text[start : start + 150] for start in range(100_000, 130_000, 150)]
+    assert len(pieces_of(tar_of([text[:100_000], *short]))) == 1
+
+
 def test_each_member_of_a_tar_gets_its_own_model():
     members = [kind(300_000) for kind in (samples.sentences, samples.dna, noise, samples.raster)]
     packed = tar_of(members)

@@ -117,7 +117,8 @@ def _binary_choices(data: Bytes, counts: Counts) -> list[Choice]:
     # The commonest opcodes are the two moves, and the call.
     if counts[[0x89, 0x8B]].sum() * 64 > counts.sum() and counts[0xE8] * 512 > counts.sum():
         choices.append(Choice(Content.X86))
-    if counts[32:127].sum() * 4 > counts.sum() * 3:
+    # Text among binary fields, or among the zeros with which tar pads small files.
+    if counts[32:127].sum() > min(counts.sum() * 3 // 4, counts[1:].sum() * 9 // 10):
         choices.append(Choice(Content.MARKUP))
     return choices
 

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import zipfile
+import zlib
 
 import numpy as np
 import pytest
@@ -147,6 +148,12 @@ def test_each_member_has_its_cost(pack):
     assert costs["text"] == pytest.approx(len(kraft.compress(TEXT)), rel=0.15)
     assert costs["zeros"] < 200 and costs["noise"] == pytest.approx(30_000, rel=0.03)
     assert any("text" in each.members for each in found.pieces)
+
+
+def test_the_streams_of_one_file_are_numbered():
+    data = b"%PDF " + noise(300).join(zlib.compress(TEXT[at::2]) for at in (0, 1)) + bytes(20)
+    (inside,) = kraft.explain(data, name="docs/a.pdf").to_dict()["unpacked"]
+    assert [each["name"] for each in inside["members"]] == ["a.pdf #1", "a.pdf #2"]
 
 
 def test_members_inside_an_unpacked_stream_are_named():

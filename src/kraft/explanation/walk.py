@@ -1,6 +1,7 @@
 """Walk the records and pieces of a real archive, beside the data that it holds."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -76,6 +77,16 @@ def _piece_at(profile: Profile, spans: list[Span], costs: Costs, payload: int) -
 
 def _name_at(profile: Profile, span: Span) -> str:
     return next(iter(names_in(profile.members, [span])), profile.name)
+
+
+def _told_apart(names: list[str]) -> list[str]:
+    """The streams of one file, such as a PDF, are numbered."""
+    counts, numbers = Counter(names), Counter[str]()
+    for index, name in enumerate(names):
+        if name and counts[name] > 1:
+            numbers[name] += 1
+            names[index] = f"{name.rpartition('/')[2]} #{numbers[name]}"
+    return names
 
 
 class Walker:
@@ -164,11 +175,12 @@ class Walker:
         records, data = list(read_records(MemoryInput(frame).read)), np.empty(total, np.uint8)
         decode_into(data, records, self._resources, silenced(progress))
         contents, members = [span for span, _ in payload.regions(data)], []
-        for (start, stop), span in zip(contents, spans, strict=True):
+        names = _told_apart([_name_at(profile, span) for span in spans])
+        for (start, stop), name in zip(contents, names, strict=True):
             inside = find_members(data[start:stop], start) if transform.holds_files else []
-            own = Named(start, stop, _name_at(profile, span) if len(spans) > 1 else "")
+            own = Named(start, stop, name if len(spans) > 1 else "")
             members += inside or [own] * (start < stop)
-        name = _name_at(profile, spans[0]) if len(spans) == 1 else profile.name
+        name = names[0] if len(spans) == 1 else profile.name
         inner = Profile(name, data, members, size)
         pieces, overhead = self.walk(records, inner, scaled(progress, total, stored.size))
         pieces = [

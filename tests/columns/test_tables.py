@@ -125,6 +125,13 @@ def test_a_typed_field_costs_about_its_bits(bits, cell):
     assert 8 * size_of(data, 2) / 4000 < 1.05 * bits + 0.7
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_map_of_records_costs_about_what_their_list_does(indent):
+    by_id = {f"order-{number}": each for number, each in enumerate(RECORDS)}
+    mapped, listed = (json.dumps(each, indent=indent).encode() for each in (by_id, RECORDS))
+    assert size_of(mapped, 1) < 1.1 * size_of(listed, 1)
+
+
 def test_the_samples_of_a_vcf_share_their_columns():
     draw = random.Random(0)
 
@@ -197,6 +204,11 @@ def test_three_columns_of_quoted_prose_are_a_table():
         [n, f"{draw.choice(words)}, Inc", " ".join(draw.sample(words, 6))] for n in range(99)
     )
     assert len(cut(np.frombuffer(data, np.uint8), 1000).fields) == 3
+
+
+def test_level_9_keeps_the_table_of_level_6_if_that_is_shorter(monkeypatch):
+    monkeypatch.setitem(LEVELS, 9, LEVELS[9]._replace(columns=LEVELS[1].columns, zstd=1))
+    assert size_of(LOG, 9) == size_of(LOG, 6)
 
 
 def test_a_long_text_becomes_several_tables(monkeypatch):

@@ -116,7 +116,7 @@ def test_no_level_is_much_larger_than_the_one_below(kind):
 def test_level_9_is_never_larger_than_level_6(kind):
     """So little data does not pay for the longest recipe."""
     data = kind(6000)
-    assert coded_size(pieces_of(data, 9)) <= coded_size(pieces_of(data, 6))
+    assert len(kraft.compress(data, 9)) <= len(kraft.compress(data, 6))
 
 
 def indented(size, blank):

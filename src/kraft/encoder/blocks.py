@@ -1,7 +1,6 @@
 """Encode the body of a block: its matches, then its literals as pieces."""
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,15 +15,11 @@ from kraft.models.lz77 import Matches, take_literals
 from kraft.models.piece import Bytes, EncodePieces, Piece, Progress, silenced
 from kraft.models.registry import needs_base
 from kraft.models.spans import stored
-from kraft.models.table import pack_pieces
+from kraft.models.table import pack_pieces, packed_size
 from kraft.support.wire import varints
 
 # A shorter table of matches is stored as it is, which also spares the reader a model.
 _SMALLEST_MODELLED_TABLE = 256
-
-
-def _length(parts: Sequence[Buffer]) -> int:
-    return sum(len(part) for part in parts)
 
 
 def _stored(data: Bytes) -> list[Piece]:
@@ -36,7 +31,7 @@ def _encode(data: Bytes, encode: EncodePieces, progress: Progress) -> list[Piece
     data = data.view()
     data.flags.writeable = False
     pieces = encode(data, progress) if len(data) else []
-    return min(_stored(data), pieces, key=lambda each: _length(pack_pieces(each)))
+    return min(_stored(data), pieces, key=packed_size)
 
 
 def _pack_matches(
@@ -65,7 +60,7 @@ class EncodedBlock:
 
     @functools.cached_property
     def body_length(self) -> int:
-        return _length(self.body)
+        return sum(map(len, self.body))
 
     @property
     def uses_base(self) -> bool:

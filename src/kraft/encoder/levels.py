@@ -110,7 +110,7 @@ class Level(NamedTuple):
     trial_share: int = 20
     """The trials code one part in so many."""
     rival: int = 0
-    """A level at which plain bytes are mixed too, so that this one is never the larger."""
+    """A level at which plain bytes are coded too, so that this one is never the larger."""
     near_noise_gap: float = 150
     """Near-noise is mixed if its matches are closer than this, since xz then beats fixed tables."""
     models_headers: bool = False

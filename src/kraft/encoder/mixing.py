@@ -3,14 +3,14 @@
 import functools
 
 from kraft.encoder.choice import NEAR_NOISE, SMALL, TINY, Choice, choose, describe, describe_tiny
-from kraft.encoder.levels import LEVELS, Level, MixingEffort
+from kraft.encoder.levels import Level, MixingEffort
 from kraft.encoder.recipes import Content, recipe_for
 from kraft.encoder.survey import CHUNK, Group, Mask, survey
 from kraft.models.mixing import codec as mixing
 from kraft.models.mixing.engine import memory_needed
-from kraft.models.piece import Bytes, Codec, Piece, Progress, silenced
+from kraft.models.piece import Bytes, Codec, Piece, Progress
 from kraft.models.spans import Span, joined, runs, size_of, stored
-from kraft.models.table import pack_pieces
+from kraft.models.table import packed_size
 from kraft.support.workers import spread
 
 
@@ -55,10 +55,6 @@ def _lz_ans(data: Bytes, chunks: Mask, progress: Progress, *, search: bool) -> t
     return Piece(Codec.LZ_ANS, spans, payload), table.shape[1]
 
 
-def _length(pieces: list[Piece]) -> int:
-    return sum(map(len, pack_pieces(pieces)))
-
-
 def _noisy_pieces(
     data: Bytes, noise: Mask, near: Group | None, level: Level, progress: Progress
 ) -> list[Piece]:
@@ -71,7 +67,7 @@ def _noisy_pieces(
     if near and size / max(count, 1) < level.near_noise_gap:
         slow = [_lz_ans(data, noise, progress, search=True)[0]] if noise.any() else []
         slow.append(_mixed(data, near, NEAR_NOISE, level, progress))
-        size, pieces = size - int(near.counts.sum()), min(pieces, slow, key=_length)
+        size, pieces = size - int(near.counts.sum()), min(pieces, slow, key=packed_size)
     progress(size)
     return pieces
 
@@ -84,15 +80,12 @@ def encode_mixed(data: Bytes, level: Level, progress: Progress) -> list[Piece]:
     noise, groups = survey(data)
     chosen = _choose_for_each(data, groups, level)
     pieces = _noisy_pieces(data, noise, chosen.pop(NEAR_NOISE, None), level, progress)
-    pieces += spread(
+    return pieces + spread(
         lambda choice: _mixed(data, chosen[choice], choice, level, progress),
         list(chosen),
         mixing_memory(level, len(data)),
         lambda choice: chosen[choice].chunks.sum(),
     )
-    if not level.rival:
-        return pieces
-    return min(pieces, encode_mixed(data, LEVELS[level.rival], silenced(progress)), key=_length)
 
 
 @functools.lru_cache(256)

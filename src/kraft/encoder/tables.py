@@ -19,6 +19,7 @@ _IN_A_TABLE, _OVER_A_TABLE = 20, 45
 """The least weight of a glance, nearby and in the mean: 3% and 7% of digits and separators."""
 _JUDGED_ALONE, _PROBE = 1 << 18, 1 << 15
 _SAMPLED_PART, _LEAST_SAMPLE = 64, 3 << 14
+_NEARLY_ALL, _SURELY_LONGER = 0.9, 1.1
 _QUICK_ZSTD = 3
 """The fastest level that finds far repeats."""
 
@@ -53,11 +54,14 @@ def _middle(data: Bytes, size: int) -> Bytes:
     return data[max(len(data) - size, 0) // 2 :][:size]
 
 
-def _has_few_templates(probe: Bytes) -> bool:
+def _has_few_templates(text: Bytes, block_size: int) -> bool:
     """Either its lines repeat, or, as with optional keys, the text between its cells does."""
     from kraft.encoder.columns.cutting import MAX_FIELDS, cut
 
-    cuts = ((cut(probe, 4 * _PROBE, cells), most) for cells, most in ((MAX_FIELDS, 0.4), (1, 0.1)))
+    # Amid other bytes, what is only half regular is likely a list of constants in source code.
+    of_lines, probe = 0.4 if len(text) > _NEARLY_ALL * block_size else 0.2, _middle(text, _PROBE)
+    limits = (MAX_FIELDS, of_lines), (1, 0.1)
+    cuts = ((cut(probe, 4 * _PROBE, cells), most) for cells, most in limits)
     return any(rows and len(rows.templates) <= most * rows.size for rows, most in cuts)
 
 
@@ -67,33 +71,36 @@ def _regular(data: Bytes, spans: list[Span]) -> list[Span]:
     groups = [small] * bool(small) + [
         [span] for span in spans if span[1] - span[0] >= _JUDGED_ALONE
     ]
-    kept = (each for each in groups if _has_few_templates(_middle(joined(data, each), _PROBE)))
+    kept = (each for each in groups if _has_few_templates(joined(data, each), len(data)))
     return sorted(span for group in kept for span in group)
 
 
-def _surely_shorter(
+def _share_of_plain(
     size: int, data: Bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
-) -> bool:
-    """By a sample as plain bytes. Quick zstd shows how much more a model learns from the whole."""
-    sample = _middle(
-        data, max(len(data) // min(4 * effort.sample_share, _SAMPLED_PART), _LEAST_SAMPLE)
-    )
+) -> float | None:
+    """About `size` over that of `data` as plain bytes, by a sample. None if it is too short.
+
+    Quick zstd shows how much more a model learns from the whole.
+    """
+    part = min(4 * effort.sample_share, _SAMPLED_PART)
+    sample = _middle(data, max(len(data) // part, _LEAST_SAMPLE))
     if 3 * len(sample) > len(data):
-        return False
+        return None
     sampled = coded_size(plain(sample, progress))
-    if size < effort.sure_by_sample * sampled * len(data) / len(sample):
-        return True
-    whole, part = (len(zstd.encode(each, _QUICK_ZSTD, progress)) for each in (data, sample))
-    return size < effort.sure * sampled * whole / part
+    if (share := size / (sampled * len(data) / len(sample))) < effort.sure_by_sample:
+        return share
+    of_whole, of_sample = (len(zstd.encode(x, _QUICK_ZSTD, progress)) for x in (data, sample))
+    return size / (sampled * of_whole / of_sample)
 
 
 def _shorter(
     data: Bytes, payload: bytes, effort: ColumnEffort, plain: EncodePieces, progress: Progress
 ) -> list[Piece]:
-    """The table, unless it is in doubt and the same data proves shorter as plain bytes."""
+    """The table, or the same data as plain bytes, or nothing if those are clearly shorter."""
     table = [Piece(Codec.COLUMNS, [(0, len(data))], payload)]
-    if _surely_shorter(len(payload), data, effort, plain, progress):
-        return table
+    share = _share_of_plain(len(payload), data, effort, plain, progress)
+    if share and not effort.sure <= share < _SURELY_LONGER:
+        return table if share < effort.sure else []
     rival = plain(data, progress)
     return rival if coded_size(rival) < effort.margin * len(payload) else table
 
@@ -120,8 +127,10 @@ def encode_tables(
         stop, pieces = min(start + length, len(text)), []
         while stop - start >= SMALLEST:
             size, payload = encode(text[start:stop], effort, plain, memory, quiet)
-            if payload:
-                own = _shorter(text[start : start + size], payload, effort, plain, quiet)
+            part = text[start : start + size]
+            own = _shorter(part, payload, effort, plain, quiet) if payload else []
+            # Plain bytes do better beside the rest of their block.
+            if own and (own[0].codec == Codec.COLUMNS or size > _NEARLY_ALL * len(data)):
                 pieces += placed(placed(own, [(start, start + size)]), spans)
                 progress(size)
             start += size

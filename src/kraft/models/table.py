@@ -134,6 +134,10 @@ def pack_pieces(pieces: list[Piece]) -> list[bytes | memoryview]:
     return parts
 
 
+def packed_size(pieces: list[Piece]) -> int:
+    return sum(map(len, pack_pieces(pieces)))
+
+
 class StoredPieces:
     """The `count` pieces in the rest of `fields`, checked to cover `size` bytes exactly once."""
 

@@ -18,6 +18,7 @@ from kraft.encoder.columns.tokens import (
     OPENERS,
     PATH,
     is_listed,
+    names_object,
     opens_next_item,
     opens_string,
     spelled_end,
@@ -46,7 +47,7 @@ START = 8
 
 _COLON, _EQUALS = b":="
 _LONGEST_LIST, _MOST_NAMESAKES = 128, 8
-_LITERAL = 0
+_LITERAL, _RECORD_ID = 0, 1
 _NUMBER, _STRING, _WORD = range(3)
 _WORD_BITS, _CONTEXT_BITS = 16, 12
 _LONG_ID, _TELLING = 14, 6
@@ -191,9 +192,17 @@ def _take_string(cutter: _Cutter, at: int) -> tuple[int, int, int]:
     end = string_end(text, at, state.stop, state.line_end)
     if end and text[end + (text[end] == SPACE)] != _COLON:
         return at, end, _key_in_context(state, _NUMBER if is_listed(text, at, end) else _STRING)
-    if end:
-        state.context, state.ordinal, state.keyed = hash_of(text, at, end - at, 0), 0, True
-    return at, max(end, at + 1), u64(_LITERAL)
+    if not end:
+        return at, at + 1, u64(_LITERAL)
+    key, state.ordinal, state.keyed = hash_of(text, at, end - at, 0), 0, True
+    if not (names_object(text, end) and _varies(cutter, key)):
+        state.context = key
+        return at, end, u64(_LITERAL)
+    # In a map from ids to records, each id is the first cell of a row.
+    if not state.in_row:
+        return at, end, u64(_RECORD_ID)
+    _end_row(cutter, at)
+    return at, at, u64(_LITERAL)
 
 
 @inline

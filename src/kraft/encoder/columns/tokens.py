@@ -37,6 +37,13 @@ def string_end(text: Array, at: int, stop: int, line_end: int) -> int:
 
 
 @inline
+def names_object(text: Array, end: int) -> bool:
+    """Whether a brace follows the colon after a key."""
+    after = end + (text[end] == SPACE) + 1
+    return bool(text[after + (text[after] == SPACE)] == OPENERS[2])
+
+
+@inline
 def token_at(text: Array, at: int, stop: int) -> tuple[int, int, int]:
     """The end of a word, number, path or address, its digits, and its joiners, a byte each."""
     digits = joiners = 0

@@ -19,7 +19,7 @@ def _detail(description: Description) -> str:
     for each in description.transforms:
         pairs = isinstance(each, Pairs)
         words.append("pairs of bytes joined" if pairs else "call targets made absolute")
-    return ", ".join(words)
+    return ", ".join(dict.fromkeys(words))
 
 
 def _costs(piece: StoredPiece, data: Bytes, context: Context) -> Costs:

@@ -60,6 +60,16 @@ class FileObject(Interface):
             target.writelines(parts_of(file, SMALL_CALL))
 
 
+class Lines(Interface):
+    def pack(self, source, target):
+        with kraft.open(target, "wt", encoding="ascii", **self.options) as file:
+            file.writelines(map(bytes.decode, source))
+
+    def unpack(self, source, target):
+        with kraft.open(source, "rt", encoding="ascii", **self.options) as file:
+            target.writelines(map(str.encode, file))
+
+
 class Incremental(Interface):
     def pack(self, source, target):
         compressor = kraft.Compressor(**self.options)
@@ -142,6 +152,12 @@ FOR_ANY_FILE = {
 FEATURES = {
     "text": (workloads.text, 20 * MB, {}),
     "log": (workloads.log, 1000 * MB, {}),
+    "table": (workloads.events, 200 * MB, {"lines": Lines}),
+    "folder": (workloads.folder, 100 * MB, {}),
+    "document": (workloads.document, 10 * MB, {}),
+    "mail": (workloads.mail, 40 * MB, {}),
+    "jpeg": (workloads.jpeg, 10 * MB, {}),
+    "sound": (workloads.sound, 40 * MB, {}),
     "noise": (workloads.noise, 1000 * MB, {}),
     "checkpoint": (workloads.checkpoint, 1000 * MB, {}),
     "array": (workloads.array, 1000 * MB, {"compress_array": Array, "Zarr": Zarr}),

@@ -3,12 +3,16 @@
 Text is the standard library. The rest is generated, since real data does not come in every size.
 """
 
+import base64
 import io
 import itertools
 import json
 import math
 import random
 import sysconfig
+import tarfile
+import wave
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -104,3 +108,46 @@ def image(size, seed):
     light = 128 + _field(side, side, draw)
     channels = [light + _field(side, side, draw) / 5 for _ in range(3)]
     yield np.dstack(channels).clip(0, 255).astype(np.uint8).tobytes()
+
+
+def jpeg(size, seed):
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.open(io.BytesIO(b"".join(image(20 * size, seed)))).save(file, "JPEG", quality=90)
+    yield file.getvalue()
+
+
+def sound(size, seed):
+    """Stereo of 16 bits in a WAV file."""
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((2, 2, 44100, 0, "NONE", ""))
+        writer.writeframes((100 * _field(size // 4, 2, np.random.default_rng(seed))).astype("<i2"))
+    yield file.getvalue()
+
+
+def _pages(size, seed):
+    """Stretches of 8 kB of generated lines."""
+    lines = io.BytesIO(b"".join(events(size, seed)))
+    return iter(lambda: lines.read(8000), b"")
+
+
+def document(size, seed):
+    """Zlib streams, as in a PDF file."""
+    return (b"stream\n%s\nendstream\n" % zlib.compress(each) for each in _pages(5 * size, seed))
+
+
+def mail(size, seed):
+    return (b"Subject: log\n\n%s\n" % base64.encodebytes(x) for x in _pages(size * 3 // 4, seed))
+
+
+def folder(size, seed):
+    """A tar of small files."""
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w") as tar:
+        for number, page in enumerate(_pages(size, seed)):
+            member = tarfile.TarInfo(f"logs/{number}.jsonl")
+            member.size = len(page)
+            tar.addfile(member, io.BytesIO(page))
+    yield file.getvalue()

@@ -8,6 +8,7 @@ import argparse
 import collections
 import faulthandler
 import random
+import signal
 import sys
 import time
 import traceback
@@ -39,7 +40,7 @@ def run_target(name, numbers, verbose):
     for number in numbers:
         if verbose:
             print(name, number, flush=True)
-        faulthandler.dump_traceback_later(SECONDS_TO_HANG, exit=True)
+        signal.alarm(SECONDS_TO_HANG)
         try:
             outcomes[run_case(name, number)] += 1
         except Exception as error:
@@ -58,6 +59,8 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="name each case, to find a crash")
     options, total = parser.parse_args(), collections.Counter()
     faulthandler.enable()
+    # A watchdog thread would not do: Python can crash if one starts together with tracemalloc.
+    faulthandler.register(signal.SIGALRM, chain=True)
     for name in options.targets or TARGETS:
         count, started = options.cases or TARGETS[name].cases, time.process_time()
         outcomes = run_target(name, range(options.first, options.first + count), options.verbose)

@@ -138,11 +138,8 @@ def sniff(
         own = usual >> 8 if usual & 255 == separator else -1
         count, agreeing, having = _commonest(counts, lines, index, own)
         plain = 2 * prose <= count * lines
-        wide = (
-            count >= 4 - 2 * (agreeing >= lines == LINES)
-            and 4 * padding < count * lines
-            and 2 * prose < _NESTING * lines
-        )
+        fewest = 2 if agreeing >= lines == LINES else 4
+        wide = count >= fewest and 4 * padding < count * lines and 2 * prose < _NESTING * lines
         regular = 3 * agreeing >= lines and 3 * having >= 2 * lines and lines >= 3
         score = count if separator in (_COMMA, SPACE) else 4 * count
         if regular and (separator == TAB or plain or wide) and score > best:

@@ -155,6 +155,13 @@ def test_tables_are_found_inside_tar_and_gzip():
     assert size_of(gzip.compress(CSV)) < 1.01 * size_of(CSV)
 
 
+@pytest.mark.parametrize("level", [1, 2, 6])
+@pytest.mark.parametrize("table", [CSV, JSON, LOG], ids=["CSV", "JSON", "log"])
+def test_a_table_that_repeats_costs_what_it_does_once(table, level):
+    once = table[: table.rindex(b"\n", 0, 100_000) + 1]
+    assert size_of(9 * once, level) < 1.1 * size_of(once, level)
+
+
 def test_mixing_is_used_where_it_does_better():
     """Mixing sees that a cell repeats the one before it in another spelling. Columns do not."""
     draw = random.Random(0)

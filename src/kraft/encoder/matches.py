@@ -14,6 +14,7 @@ from kraft.container.matches import NO_MATCHES
 from kraft.encoder.deduplication import Deduplicator, KnownRepeats, overlaid
 from kraft.encoder.levels import Level
 from kraft.encoder.regions import outside, sparing
+from kraft.encoder.tables import may_hold_tables
 from kraft.formats.bases import Base
 from kraft.formats.cutter import mostly_typed
 from kraft.formats.numbers import Numbers
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 
 # A smaller input loads no kernel of the search.
 _SMALLEST_SEARCHED = 8192
-# In this much text Zstandard finds the repeats itself. It hurries past those in noise.
+# In this much text Zstandard finds the repeats itself. It hurries past those in noise, and a
+# table never reaches it.
 _TEXT_LEFT_TO_ZSTD, _HIGHEST_IN_UTF8 = 1 << 20, 0xF4
 _SHORTEST_LEFT, _SHORTEST_BESIDE_KNOWN, _SHORTEST_FROM_BASE = 64, 16, 8
 
@@ -84,7 +86,7 @@ class RepeatFinder:
         if len(data) < _SMALLEST_SEARCHED:
             return False
         if self._level.zstd and len(data) < _TEXT_LEFT_TO_ZSTD:
-            return bool(data.max() > _HIGHEST_IN_UTF8)
+            return bool(data.max() > _HIGHEST_IN_UTF8) or may_hold_tables(data)
         return True
 
 

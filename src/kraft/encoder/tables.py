@@ -50,6 +50,10 @@ def _candidates(data: Bytes) -> list[Span]:
     return found
 
 
+def may_hold_tables(data: Bytes) -> bool:
+    return len(data) >= SMALLEST and size_of(_candidates(data)) >= SMALLEST
+
+
 def _middle(data: Bytes, size: int) -> Bytes:
     return data[max(len(data) - size, 0) // 2 :][:size]
 

@@ -1,5 +1,6 @@
 """What the benchmarks share: timing by the clock, and tables in Markdown."""
 
+import functools
 import time
 
 
@@ -25,6 +26,14 @@ def round_trip(compress, decompress, data, runs=1):
     restored, reading = best_of(runs, decompress, stored)
     assert restored == data
     return len(stored), writing, reading
+
+
+def measured(data, level=6, runs=1):
+    """The `round_trip` of kraft on one thread."""
+    import kraft
+
+    compress = functools.partial(kraft.compress, level=level, threads=1)
+    return round_trip(compress, functools.partial(kraft.decompress, threads=1), data, runs)
 
 
 def print_table(header, rows):

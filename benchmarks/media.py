@@ -16,17 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measuring import best_of, print_table
-
-import kraft
-
-
-def measured(data, level=6, runs=1):
-    """The size, and the seconds each way."""
-    blob, there = best_of(runs, kraft.compress, data, level, threads=1)
-    restored, back = best_of(runs, kraft.decompress, blob, threads=1)
-    assert restored == data
-    return len(blob), there, back
+from measuring import measured, print_table
 
 
 def sound(paths):

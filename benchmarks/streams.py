@@ -25,7 +25,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from measuring import best_of, print_table, timed
+from measuring import best_of, measured, print_table, timed
 
 import kraft
 from kraft.formats.cutter import Cutter
@@ -34,14 +34,6 @@ from kraft.formats.regions import Allowance, Member
 
 HEADERS = re.compile(rb"[\x08\x18\x28\x38\x48\x58\x68\x78]")
 MEMBERS = 10_000
-
-
-def measured(data, runs=1):
-    """The compressed size, and the seconds each way."""
-    blob, packing = best_of(runs, kraft.compress, data, threads=1)
-    restored, unpacking = best_of(runs, kraft.decompress, blob, threads=1)
-    assert restored == data
-    return len(blob), packing, unpacking
 
 
 def unpacked(data):
@@ -109,13 +101,13 @@ def members(paths):
     text, rows = paths[0].read_bytes(), []
     for length in 100, 300, 1000:
         parts = [text[at : at + length] for at in range(0, MEMBERS * length, length)]
-        _, *usual = measured(b"".join(parts), 2)
+        _, *usual = measured(b"".join(parts), runs=2)
         for name, file in [
             ("gzip", b"".join(gzip.compress(each, mtime=0) for each in parts)),
             ("zip", zipped(parts, zipfile.ZIP_DEFLATED)),
             ("zip, stored", zipped(parts, zipfile.ZIP_STORED)),
         ]:
-            size, *seconds = measured(file, 2)
+            size, *seconds = measured(file, runs=2)
             shares = (f"{a / b:.2f}" for a, b in zip(usual, seconds, strict=True))
             rows.append([name, f"{length:,}", f"{size:,}", f"{seconds[0]:.2f}", *shares])
     header = "members", "bytes each", "kraft", "seconds", "of the content's speed, in", "out"

@@ -108,9 +108,7 @@ def float32(draw):
         (16, lambda draw: f"{draw.getrandbits(16):08}"),
         (16, lambda draw: draw.getrandbits(16) / 1000),
         (23, float32),
-        (17, lambda draw: f"{np.float32(draw.randrange(102_400, 204_800) / 100):.6f}"),
         (25, lambda draw: f"{draw.uniform(1, 10):.5f}e-{10 + draw.getrandbits(5)}"),
-        (32, lambda draw: f"2001:db8:{draw.getrandbits(16):x}:{draw.getrandbits(16):x}::1"),
         (55, lambda draw: draw.random()),
         (16, lambda draw: f"192.168.{draw.getrandbits(8)}.{draw.getrandbits(8)}"),
         (128, lambda draw: f"{draw.getrandbits(128):032X}"),
@@ -122,6 +120,20 @@ def float32(draw):
 def test_a_typed_field_costs_about_its_bits(bits, cell):
     draw = random.Random(bits)
     data = as_csv((number, cell(draw)) for number in range(4000))
+    assert 8 * len(payload_of(data, 2)) / 4000 < 1.05 * bits + 0.7
+
+
+@pytest.mark.parametrize(
+    ("bits", "cell"),
+    [
+        (17, lambda draw: f"{np.float32(draw.randrange(102_400, 204_800) / 100):.6f}"),
+        (32, lambda draw: f"2001:db8:{draw.getrandbits(16):x}:{draw.getrandbits(16):x}::1"),
+    ],
+)
+def test_so_does_one_of_many_templates_once_those_are_compressed(bits, cell):
+    draw = random.Random(bits)
+    data = as_csv((number, cell(draw)) for number in range(4000))
+    assert families(data, 2) == {Codec.COLUMNS}
     assert 8 * size_of(data, 2) / 4000 < 1.05 * bits + 0.7
 
 

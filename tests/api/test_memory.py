@@ -59,3 +59,25 @@ for call in opened().read, opened().readline, lambda: kraft.decompress(blob * 3,
 def test_large_results_need_no_constant_that_some_pythons_lack(blob, monkeypatch):
     monkeypatch.delattr(mmap, "MADV_HUGEPAGE", raising=False)
     assert kraft.decompress(blob) == b"x" * (41 << 20)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_lack_of_memory_in_zstd_is_not_taken_for_damage():
+    script = """
+import kraft, random, resource
+data = bytes(random.Random(0).choices(b"abcd efgh", k=3 << 20))
+blob = kraft.compress(data, 1, threads=1)
+calls = lambda: kraft.decompress(blob, threads=1), lambda: kraft.compress(data, 1, threads=1)
+calls[0]()
+for room in range(1 << 20, 20 << 20, 1 << 20):
+    for call in calls:
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + room, -1))
+        try:
+            call()
+        except kraft.LimitError:
+            print("refused")
+"""
+    process = start(script, command=[sys.executable, "-c"], env={"MALLOC_MMAP_THRESHOLD_": "65536"})
+    status, output, messages = finish(process)
+    assert (status, messages) == (0, "") and b"refused" in output

@@ -1,6 +1,8 @@
 """Zstandard, for plain bytes at the fast levels. The payload is one frame of RFC 8878."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -25,6 +27,18 @@ def _window_bits(size: int) -> int:
     return max((size - 1).bit_length(), _LEAST_WINDOW_BITS)
 
 
+@contextlib.contextmanager
+def _memory_errors() -> Iterator[None]:
+    """The library has one exception for damage and for a lack of memory. Only its words differ."""
+    try:
+        yield
+    except zstd.ZstdError as error:
+        if "not enough memory" in str(error) or "Unable to create" in str(error):
+            raise MemoryError from None
+        raise
+
+
+@_memory_errors()
 def encode(data: Bytes, level: int, progress: Progress) -> bytes:
     """Matches reach through all of `data`. The piece has the size, and its block a check."""
     option = zstd.CompressionParameter
@@ -54,9 +68,10 @@ def encoding_memory(level: int, size: int) -> int:
 def _decode(piece: StoredPiece, context: Context) -> Bytes:
     size = piece.size
     options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _window_bits(size)}
-    decompressor = zstd.ZstdDecompressor(options=options)
     try:
-        data = decompressor.decompress(piece.payload, size + 1)
+        with _memory_errors():
+            decompressor = zstd.ZstdDecompressor(options=options)
+            data = decompressor.decompress(piece.payload, size + 1)
     except zstd.ZstdError:
         raise CorruptError("a Zstandard frame is malformed") from None
     if len(data) != size or not decompressor.eof or decompressor.unused_data:
